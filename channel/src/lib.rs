@@ -1,0 +1,1 @@
+//! Shared-memory rings between a job's ranks and their daemon.

@@ -1,0 +1,1 @@
+//! The daemon that starts MPI ranks and joins them.

@@ -1,0 +1,1 @@
+//! Runs MPI programs on one machine or a cluster of mpiproxy daemons.

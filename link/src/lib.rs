@@ -1,0 +1,1 @@
+//! Reliable, ordered, encrypted messages over UDP.

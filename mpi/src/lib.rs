@@ -1,0 +1,1 @@
+//! The MPI library that ranks link: a safe core and a Rust API.

@@ -1,0 +1,1 @@
+//! The table of MPI functions and constants, and the header made from it.

@@ -1,0 +1,1 @@
+//! Whole-product scenarios and the test hosts they run on.
