@@ -1,6 +1,7 @@
 //! The messages that mpihost, daemons and ranks exchange. No I/O.
 #![forbid(unsafe_code)]
 
+pub mod header;
 pub mod rank;
 
 /// A process's number in its job's world communicator.
