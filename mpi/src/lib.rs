@@ -1,3 +1,7 @@
 //! The MPI library that ranks link: a safe core and a Rust API.
 
 pub mod buffer;
+
+pub mod error;
+
+pub use error::{Class, Error, Result};
