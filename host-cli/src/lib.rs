@@ -1,1 +1,3 @@
 //! Runs MPI programs on one machine or a cluster of mpiproxy daemons.
+
+pub mod client;
