@@ -1,0 +1,5 @@
+//! The tests that need root or other people's software. `tests/system/run` runs them.
+//!
+//! Slow tests go in a submodule named `full`, which runs only with `--full`.
+
+mod test_hosts;
