@@ -1,0 +1,135 @@
+//! One seat's ends of all its rings: what a rank's port and the daemon's have in common.
+
+use std::sync::Arc;
+
+use crate::alarm::Event;
+use crate::atomic::Ordering::Relaxed;
+use crate::pool::Loans;
+use crate::region::{Region, Span};
+use crate::ring::{Body, Consumer, Corrupt, Head, Memory, Producer};
+use crate::{MAX_NOTE, bell};
+
+pub struct Outgoing {
+    pub ring: Producer,
+    pub loans: Loans,
+}
+
+pub struct Incoming {
+    pub ring: Consumer,
+    /// The sender's pool. Ends to and from the daemon use none.
+    pub pool: Option<Span>,
+}
+
+/// The rings of one seat, each opened on first use so that unused ones stay untouched.
+pub struct Ends {
+    pub region: Arc<Region>,
+    pub seat: usize,
+    outgoing: Vec<Option<Outgoing>>,
+    incoming: Vec<Option<Incoming>>,
+}
+
+impl Ends {
+    pub fn new(region: Arc<Region>, seat: usize) -> Self {
+        let seats = 0..=region.ranks();
+        let outgoing = seats.clone().map(|_| None).collect();
+        Self {
+            region,
+            seat,
+            outgoing,
+            incoming: seats.map(|_| None).collect(),
+        }
+    }
+
+    /// Sends between a rank and the daemon, if there is room.
+    pub fn send_note(&mut self, to: usize, note: &[u8]) -> bool {
+        assert!(note.len() <= MAX_NOTE, "a note of {} bytes", note.len());
+        let (ring, body) = (
+            &mut self.outgoing(to).ring,
+            Body::Inline { len: note.len() },
+        );
+        let room = ring.make_room(body);
+        if room {
+            ring.push(Head::default(), body, |out| out.copy_from_slice(note));
+        }
+        // Also without room: the consumer may have a skip to pass first.
+        self.notify_surely(to, Event::Message);
+        room
+    }
+
+    /// Copies the oldest note from `from` into `note`, so that only a private copy is parsed.
+    pub fn receive_note(&mut self, from: usize, note: &mut Vec<u8>) -> Result<bool, Corrupt> {
+        let ring = &mut self.incoming(from).ring;
+        let before = ring.position();
+        let found = match ring.peek()? {
+            Some(body @ Body::Inline { len: ..=MAX_NOTE }) => {
+                ring.read(body, |_, bytes| bytes.clone_into(note));
+                ring.pop(body);
+                true
+            }
+            Some(_) => return Err(Corrupt),
+            None => false,
+        };
+        if ring.position() != before {
+            self.notify_surely(from, Event::Room);
+        }
+        Ok(found)
+    }
+
+    /// The ranks that have ever sent to this seat, one bit each.
+    #[inline]
+    pub fn senders(&self) -> u128 {
+        self.region.seat(self.seat).senders() & u128::MAX >> (128 - self.region.ranks())
+    }
+
+    /// The outgoing rings that are in use.
+    pub fn opened(&mut self) -> impl Iterator<Item = &mut Outgoing> {
+        self.outgoing.iter_mut().flatten()
+    }
+
+    #[inline]
+    pub fn outgoing(&mut self, to: usize) -> &mut Outgoing {
+        self.outgoing[to].get_or_insert_with(|| open_outgoing(&self.region, self.seat, to))
+    }
+
+    #[inline]
+    pub fn incoming(&mut self, from: usize) -> &mut Incoming {
+        self.incoming[from].get_or_insert_with(|| open_incoming(&self.region, from, self.seat))
+    }
+
+    #[inline]
+    pub fn notify(&self, seat: usize, event: Event) {
+        let seat = self.region.seat(seat);
+        if let Some(bed) = seat.alarm.trip_unfenced(event) {
+            bell::wake(seat, bed);
+        }
+    }
+
+    /// The daemon sleeps without a time limit, so its rings pay for the fence.
+    fn notify_surely(&self, seat: usize, event: Event) {
+        let seat = self.region.seat(seat);
+        if let Some(bed) = seat.alarm.trip(event) {
+            bell::wake(seat, bed);
+        }
+    }
+}
+
+#[cold]
+fn open_outgoing(region: &Arc<Region>, from: usize, to: usize) -> Outgoing {
+    let memory = Memory::new(region.span(region.layout().ring(from, to)));
+    let position = memory.control().saved_position.load(Relaxed);
+    if from < region.ranks() {
+        region.seat(to).add_sender(from);
+    }
+    Outgoing {
+        ring: Producer::new(memory, position),
+        loans: Loans::default(),
+    }
+}
+
+#[cold]
+fn open_incoming(region: &Arc<Region>, from: usize, to: usize) -> Incoming {
+    Incoming {
+        ring: Consumer::new(Memory::new(region.span(region.layout().ring(from, to)))),
+        pool: (from.max(to) < region.ranks()).then(|| region.span(region.layout().pool(from))),
+    }
+}

@@ -1,0 +1,275 @@
+//! A lock-free ring of records from one producer to one consumer.
+//!
+//! A record starts on a cache line, with a word that is stamped with the ring's lap, then the head
+//! and the body. So a small message is one line that holds both flag and data, and the consumer
+//! writes nothing that the producer reads until the ring seems full. A long body may lie in the
+//! producer's pool instead.
+//!
+//! This file is the index logic, which loom checks; `memory` holds the bytes.
+
+#[cfg_attr(loom, path = "model_memory.rs")]
+mod memory;
+#[cfg(all(test, loom))]
+mod models;
+
+pub(crate) use memory::Memory;
+
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The fixed part of a message. Its meaning is the caller's.
+pub type Head = [u64; 3];
+
+const LINE: usize = 64;
+/// The bytes of a record before its body.
+const PREFIX: usize = size_of::<u64>() + size_of::<Head>();
+
+/// A ring holds something that no producer writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the job's shared memory is damaged: a rank has written outside its own buffers")]
+pub struct Corrupt;
+
+/// Where a record's body lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Body {
+    Inline { len: usize },
+    Pooled { page: u8, len: usize },
+}
+
+impl Body {
+    #[inline]
+    fn inline_len(self) -> usize {
+        match self {
+            Self::Inline { len } => len,
+            Self::Pooled { .. } => 0,
+        }
+    }
+
+    #[inline]
+    fn lines(self) -> usize {
+        (PREFIX + self.inline_len()).div_ceil(LINE)
+    }
+}
+
+/// A record's first word: the lap in 16 bits, a kind and a page in 8 each, and a length in 32.
+#[derive(Clone, Copy)]
+struct Word(u64);
+
+impl Word {
+    const INLINE: u8 = 1;
+    const POOLED: u8 = 2;
+    /// The next record did not fit before the end, and starts the next lap.
+    const SKIP: u8 = 3;
+
+    #[inline]
+    fn new(lap: u16, body: Option<Body>) -> Self {
+        let (kind, page, len) = match body {
+            Some(Body::Inline { len }) => (Self::INLINE, 0, len),
+            Some(Body::Pooled { page, len }) => (Self::POOLED, page, len),
+            None => (Self::SKIP, 0, 0),
+        };
+        Self(u64::from(lap) | u64::from(kind) << 16 | u64::from(page) << 24 | (len as u64) << 32)
+    }
+
+    #[inline]
+    fn lap(self) -> u16 {
+        (self.0 & 0xffff) as u16
+    }
+
+    #[inline]
+    fn body(self) -> Result<Option<Body>, Corrupt> {
+        let [_, _, kind, page, ..] = self.0.to_le_bytes();
+        let len = (self.0 >> 32) as usize;
+        match kind {
+            Self::INLINE => Ok(Some(Body::Inline { len })),
+            Self::POOLED => Ok(Some(Body::Pooled { page, len })),
+            Self::SKIP => Ok(None),
+            _ => Err(Corrupt),
+        }
+    }
+}
+
+/// A place in a ring. It is private to its process, so `line` is always in range.
+#[derive(Clone, Copy)]
+struct Cursor {
+    /// Lines passed since the ring was made.
+    position: u64,
+    line: usize,
+    /// Starts at 1, since fresh memory is zero.
+    lap: u16,
+}
+
+impl Cursor {
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "a remainder fits, and laps wrap"
+    )]
+    fn at(position: u64, lines: usize) -> Self {
+        let (lap, line) = (position / lines as u64, position % lines as u64);
+        Self {
+            position,
+            line: line as usize,
+            lap: (lap as u16).wrapping_add(1),
+        }
+    }
+
+    #[inline]
+    fn advanced(self, count: usize, lines: usize) -> Self {
+        let position = self.position.wrapping_add(count as u64);
+        if self.line + count == lines {
+            Self {
+                position,
+                line: 0,
+                lap: self.lap.wrapping_add(1),
+            }
+        } else {
+            Self {
+                position,
+                line: self.line + count,
+                lap: self.lap,
+            }
+        }
+    }
+}
+
+pub(crate) struct Producer {
+    memory: Memory,
+    tail: Cursor,
+    /// The consumer's position when last read.
+    known_head: u64,
+}
+
+impl Producer {
+    /// Goes on from `position`, where the seat's last program stopped.
+    pub fn new(memory: Memory, position: u64) -> Self {
+        let tail = Cursor::at(position, memory.lines());
+        let mut producer = Self {
+            memory,
+            tail,
+            known_head: 0,
+        };
+        producer.consumed();
+        producer
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn position(&self) -> u64 {
+        self.tail.position
+    }
+
+    /// The position up to which the consumer is done with records and their pooled bodies.
+    pub fn consumed(&mut self) -> u64 {
+        // Acquire: pairs with `Consumer::advance`, after which it reads those lines no more.
+        self.known_head = self.memory.head().load(Acquire);
+        self.known_head
+    }
+
+    /// Whether `push` would take this body now. It may skip to the next lap to get there.
+    #[inline]
+    pub fn make_room(&mut self, body: Body) -> bool {
+        let to_end = self.memory.lines() - self.tail.line;
+        if body.lines() > to_end {
+            if !self.has_lines(to_end) {
+                return false;
+            }
+            self.publish(None, to_end);
+        }
+        self.has_lines(body.lines())
+    }
+
+    /// Appends a record for which `make_room` said yes. `fill` writes an inline body.
+    #[inline]
+    pub fn push(&mut self, head: Head, body: Body, fill: impl FnOnce(&mut [u8])) {
+        self.memory
+            .write(self.tail.line, head, body.inline_len(), fill);
+        self.publish(Some(body), body.lines());
+    }
+
+    #[inline]
+    fn has_lines(&mut self, count: usize) -> bool {
+        let (end, lines) = (
+            self.tail.position.wrapping_add(count as u64),
+            self.memory.lines(),
+        );
+        let fits = |head: u64| end.wrapping_sub(head) <= lines as u64;
+        fits(self.known_head) || fits(self.consumed())
+    }
+
+    #[inline]
+    fn publish(&mut self, body: Option<Body>, count: usize) {
+        let next = self.tail.advanced(count, self.memory.lines());
+        // The consumer looks at `next` as soon as it has this record, and an old body there could
+        // pass for a stamp. An unread record there bears the lap before, so it is left alone.
+        let after = self.memory.word(next.line);
+        if Word(after.load(Relaxed)).lap() == next.lap {
+            after.store(Word::new(!next.lap, None).0, Relaxed);
+        }
+        // Release: pairs with `Consumer::peek`.
+        self.memory
+            .word(self.tail.line)
+            .store(Word::new(self.tail.lap, body).0, Release);
+        self.tail = next;
+    }
+}
+
+pub(crate) struct Consumer {
+    memory: Memory,
+    head: Cursor,
+}
+
+impl Consumer {
+    /// Goes on from where the seat's last program stopped.
+    pub fn new(memory: Memory) -> Self {
+        let head = Cursor::at(memory.head().load(Relaxed), memory.lines());
+        Self { memory, head }
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.head.position
+    }
+
+    /// Where the oldest record's body lies, if there is a record.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<Body>, Corrupt> {
+        loop {
+            // Acquire: pairs with `Producer::publish`. Loaded once, then checked.
+            let word = Word(self.memory.word(self.head.line).load(Acquire));
+            if word.lap() != self.head.lap {
+                return Ok(None);
+            }
+            let to_end = self.memory.lines() - self.head.line;
+            match word.body()? {
+                Some(body) if body.lines() <= to_end => return Ok(Some(body)),
+                // Any record fits a whole lap, so this loop runs at most twice.
+                None if self.head.line > 0 => self.advance(to_end),
+                _ => return Err(Corrupt),
+            }
+        }
+    }
+
+    /// Lends the head and inline body of the record that `peek` found.
+    #[inline]
+    pub fn read<T>(&self, body: Body, look: impl FnOnce(Head, &[u8]) -> T) -> T {
+        self.memory.read(self.head.line, body.inline_len(), look)
+    }
+
+    /// Drops the record that `peek` found.
+    #[inline]
+    pub fn pop(&mut self, body: Body) {
+        self.advance(body.lines());
+    }
+
+    #[inline]
+    fn advance(&mut self, count: usize) {
+        self.head = self.head.advanced(count, self.memory.lines());
+        // Release: pairs with `Producer::consumed`.
+        self.memory.head().store(self.head.position, Release);
+    }
+}
