@@ -18,7 +18,7 @@ use rustix::thread::futex;
 use crate::alarm::{Alarm, Awaited, Bed, Event};
 use crate::atomic::Ordering::Relaxed;
 use crate::region::Region;
-use crate::seat::Seat;
+use crate::seat::{Phase, Seat};
 
 /// More than the kernel queues on a Unix datagram socket, yet a bound against a flood.
 const MAX_DRAINED: usize = 1024;
@@ -102,6 +102,13 @@ impl Bell {
         if let Some(bed) = seat.alarm.trip(Event::Message) {
             wake(seat, bed);
         }
+    }
+
+    /// Marks the seat as aborted and wakes the daemon, which would not see this process exit if a
+    /// script had started it.
+    pub fn announce_abort(&self, code: i32) {
+        self.region.seat(self.seat).set_phase(Phase::Aborted(code));
+        wake(self.region.seat(self.region.ranks()), Bed::Socket);
     }
 
     pub(crate) fn socket(&self) -> Option<BorrowedFd<'_>> {

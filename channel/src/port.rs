@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::alarm::{Bed, Event};
+use crate::alarm::Event;
 use crate::atomic::Ordering::Relaxed;
 use crate::ends::{Ends, Incoming, Outgoing};
 use crate::neighbour::{self, Neighbour};
@@ -10,7 +10,7 @@ use crate::pool::{self, Pages, Pool};
 use crate::region::Region;
 use crate::ring::{Body, Corrupt, Head};
 use crate::seat::Phase;
-use crate::{MAX_BODY, MIN_BODY, bell};
+use crate::{MAX_BODY, MIN_BODY};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -216,11 +216,6 @@ impl Port {
             control.saved_position.store(ring.position(), Relaxed);
             control.saved_pages.store(loans.pages(), Relaxed);
         }
-        let region = &self.ends.region;
-        region.seat(self.ends.seat).set_phase(phase);
-        if let Phase::Aborted(_) = phase {
-            // The daemon would not see this process exit if a script had started it.
-            bell::wake(region.seat(region.ranks()), Bed::Socket);
-        }
+        self.ends.region.seat(self.ends.seat).set_phase(phase);
     }
 }

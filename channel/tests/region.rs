@@ -126,7 +126,7 @@ fn the_daemon_is_woken_by_a_note_by_room_and_by_an_abort() {
     assert!(rank.receive_note(&mut note).unwrap() && is_readable(&daemon));
 
     daemon.arm(Awaited::Messages);
-    rank.set_phase(Phase::Aborted(-7));
+    Bell::on_futex(Arc::clone(&region), 1).announce_abort(-7);
     assert!(is_readable(&daemon));
     assert_eq!(region.phase(1), Phase::Aborted(-7));
 }

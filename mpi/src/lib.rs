@@ -2,7 +2,10 @@
 
 pub mod buffer;
 pub mod datatype;
+mod engine;
+pub mod net;
 pub mod op;
+pub mod runtime;
 
 pub mod error;
 

@@ -1,0 +1,93 @@
+//! The words in which callers describe messages to the engine, and learn what became of them.
+
+use serde::{Deserialize, Serialize};
+use wire::Rank;
+
+/// The context of point-to-point messages on the world communicator. No other reaches a master.
+pub const WORLD_CONTEXT: u64 = 0;
+
+/// What a receive can choose a message by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub context: u64,
+    /// The sender's rank in its communicator.
+    pub source: u32,
+    pub tag: i32,
+}
+
+/// The messages that a receive or probe takes. `None` is a wildcard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    pub context: u64,
+    pub source: Option<u32>,
+    pub tag: Option<i32>,
+    /// The world rank of `source`, which says where to look first.
+    pub peer: Option<Rank>,
+}
+
+impl Pattern {
+    #[inline]
+    pub fn accepts(&self, envelope: Envelope) -> bool {
+        self.context == envelope.context
+            && self.source.is_none_or(|source| source == envelope.source)
+            && self.tag.is_none_or(|tag| tag == envelope.tag)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    Standard,
+    /// Completes only once a receive has matched.
+    Synchronous,
+}
+
+/// A message that waits for its receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    pub source: u32,
+    pub tag: i32,
+    pub len: usize,
+}
+
+/// How a send or receive ended. For a send, only `cancelled` and `failure` mean anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub source: u32,
+    pub tag: i32,
+    /// The bytes stored.
+    pub len: usize,
+    pub cancelled: bool,
+    pub failure: Option<Failure>,
+}
+
+impl Outcome {
+    /// The outcome of receiving `sent` bytes into a buffer of `room`.
+    #[inline]
+    pub(super) fn of_receive(envelope: Envelope, sent: usize, room: usize) -> Self {
+        Self {
+            source: envelope.source,
+            tag: envelope.tag,
+            len: sent.min(room),
+            cancelled: false,
+            failure: (sent > room).then_some(Failure::Truncated { sent }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The message was longer than the buffer, which holds its start.
+    Truncated { sent: usize },
+    /// No path leads to this world rank.
+    Unreachable(Rank),
+}
+
+/// A send or receive under way. Give it back with `release`.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Ticket(pub(super) u32);
+
+/// A message that a matched probe has set aside.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Claimed(pub(super) u32);

@@ -1,0 +1,369 @@
+//! Point-to-point messages between ranks: the [`protocol`] joined to its [`paths`].
+//!
+//! Only the runtime calls this. Nothing here blocks or runs the program's code.
+
+mod message;
+mod paths;
+mod protocol;
+mod remote;
+mod slab;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use channel::{Awaited, Corrupt, Phase, Port};
+use wire::Rank;
+use wire::rank::{Fact, FromRank, JobInfo, ToRank};
+
+pub use self::message::*;
+use self::paths::{Paths, Route};
+use self::protocol::{Handled, Protocol};
+pub use self::remote::Remote;
+use crate::buffer::Buffer;
+
+/// The most frames taken from one ring in a round, so that a busy peer starves no other.
+const MAX_BATCH: usize = 256;
+/// Polling the network is a system call, so rounds that the rings keep busy mostly skip it.
+const ROUNDS_PER_POLL: u32 = 16;
+/// A program that only makes calls which complete at once still polls this often.
+const CALLS_PER_POLL: u32 = 1024;
+
+pub struct Engine {
+    protocol: Protocol,
+    paths: Paths,
+    has_master: bool,
+    rounds: u32,
+    calls: u32,
+    /// Something has moved that `progress` has not reported.
+    has_news: bool,
+    note: Vec<u8>,
+}
+
+/// What to sleep on besides the bell, and until when.
+pub struct Watch {
+    pub sockets: Vec<Arc<OwnedFd>>,
+    pub deadline: Option<Instant>,
+}
+
+impl Engine {
+    pub fn new(job: &JobInfo, rank: Rank, seat: u8, port: Port, remote: Option<Remote>) -> Self {
+        let protocol = Protocol::new(rank, job.size, port.epoch(), job.master);
+        let mut paths = Paths::new(job, rank, seat, port, remote);
+        paths.post_network_notes();
+        Self {
+            protocol,
+            paths,
+            has_master: job.master.is_some(),
+            rounds: 0,
+            calls: 0,
+            has_news: false,
+            note: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn send(
+        &mut self,
+        to: Rank,
+        envelope: Envelope,
+        data: &Buffer,
+        mode: SendMode,
+    ) -> Option<Ticket> {
+        let ticket = match self.paths.route(to) {
+            Route::Seat(_) | Route::Network => {
+                self.protocol
+                    .send(&mut self.paths, to, envelope, data, mode)?
+            }
+            route => self.send_elsewhere(route, to, envelope, data),
+        };
+        if self.protocol.outcome(&ticket) == Some(Outcome::default()) {
+            self.protocol.release(ticket);
+            return None;
+        }
+        Some(ticket)
+    }
+
+    #[cold]
+    fn send_elsewhere(
+        &mut self,
+        route: Route,
+        to: Rank,
+        envelope: Envelope,
+        data: &Buffer,
+    ) -> Ticket {
+        if route != Route::Master || envelope.context != WORLD_CONTEXT {
+            return self.protocol.unreachable(to);
+        }
+        let ticket = self.protocol.send_to_master(envelope.tag, data);
+        self.transmit_to_master();
+        ticket
+    }
+
+    #[inline]
+    pub fn receive(&mut self, pattern: Pattern, into: &Buffer) -> Ticket {
+        if self.has_master
+            && let Some(peer) = pattern.peer
+            && !self.can_hear(peer, pattern.context)
+        {
+            return self.protocol.unreachable(peer);
+        }
+        let ticket = self.protocol.receive(pattern, into);
+        self.protocol.transmit(&mut self.paths);
+        ticket
+    }
+
+    fn can_hear(&self, peer: Rank, context: u64) -> bool {
+        match self.paths.route(peer) {
+            Route::Master => context == WORLD_CONTEXT,
+            route => route != Route::None,
+        }
+    }
+
+    /// Looks at the sender's ring up to `looks` times, and receives its next message if that is a
+    /// short one for `pattern`. The fast path of a blocking receive.
+    #[inline]
+    pub fn receive_at_once(
+        &mut self,
+        pattern: Pattern,
+        into: &Buffer,
+        looks: u32,
+    ) -> Result<Option<Outcome>, Corrupt> {
+        let Some((from, Route::Seat(seat))) =
+            pattern.peer.map(|peer| (peer, self.paths.route(peer)))
+        else {
+            return Ok(None);
+        };
+        if self.protocol.has_work() || !self.protocol.is_next_in_line(pattern) {
+            return Ok(None);
+        }
+        self.flush();
+        for _ in 0..looks {
+            let mut is_empty = true;
+            let outcome = self.paths.port.receive(seat.into(), |head, body| {
+                is_empty = false;
+                self.protocol
+                    .receive_at_once(from, head, body, pattern, into)
+            })?;
+            if !is_empty {
+                self.protocol.transmit(&mut self.paths);
+                return Ok(outcome);
+            }
+            std::hint::spin_loop();
+        }
+        Ok(None)
+    }
+
+    pub fn receive_claimed(&mut self, message: Claimed, into: &Buffer) -> Ticket {
+        let ticket = self.protocol.receive_claimed(message, into);
+        self.protocol.transmit(&mut self.paths);
+        ticket
+    }
+
+    pub fn probe(&mut self, pattern: Pattern) -> Option<Arrival> {
+        self.protocol.probe(pattern)
+    }
+
+    pub fn claim(&mut self, pattern: Pattern) -> Option<(Claimed, Arrival)> {
+        self.protocol.claim(pattern)
+    }
+
+    pub fn cancel(&mut self, ticket: &Ticket) {
+        self.protocol.cancel(ticket);
+        self.protocol.transmit(&mut self.paths);
+    }
+
+    #[inline]
+    pub fn outcome(&self, ticket: &Ticket) -> Option<Outcome> {
+        self.protocol.outcome(ticket)
+    }
+
+    #[inline]
+    pub fn release(&mut self, ticket: Ticket) {
+        self.protocol.release(ticket);
+    }
+
+    /// One round of moving messages, on the program's thread. True if anything moved.
+    #[inline]
+    pub fn progress(&mut self) -> Result<bool, Corrupt> {
+        let mut moved = self.poll_rings()?;
+        if self.paths.remote.is_some() || self.has_master {
+            self.rounds = self.rounds.wrapping_add(1);
+            if !moved || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
+                self.attend();
+                moved |= self.poll_beyond_host()?;
+            }
+            moved |= std::mem::take(&mut self.has_news);
+        }
+        Ok(self.protocol.transmit(&mut self.paths) | moved)
+    }
+
+    /// One round of moving messages, on the deputy's thread.
+    pub fn progress_unattended(&mut self) -> Result<bool, Corrupt> {
+        let moved =
+            self.poll_rings()? | self.poll_beyond_host()? | self.protocol.transmit(&mut self.paths);
+        self.flush();
+        Ok(moved)
+    }
+
+    /// Notes that the program's thread has entered, in a job on several hosts.
+    #[inline]
+    pub fn enter(&mut self) -> Result<(), Corrupt> {
+        self.calls = self.calls.wrapping_add(1);
+        if self.calls.is_multiple_of(CALLS_PER_POLL) {
+            self.attend();
+            self.has_news |= self.poll_beyond_host()? | self.protocol.transmit(&mut self.paths);
+        } else if self
+            .paths
+            .remote
+            .as_ref()
+            .is_some_and(|remote| !remote.is_attended())
+        {
+            self.attend();
+        }
+        Ok(())
+    }
+
+    fn attend(&mut self) {
+        self.calls = 1;
+        if let Some(remote) = &mut self.paths.remote {
+            remote.attend();
+        }
+    }
+
+    #[inline]
+    fn poll_rings(&mut self) -> Result<bool, Corrupt> {
+        let (mut senders, mut moved) = (self.paths.port.senders(), false);
+        while senders != 0 {
+            moved |= self.poll_ring(senders.trailing_zeros() as usize)?;
+            senders &= senders - 1;
+        }
+        Ok(moved)
+    }
+
+    #[inline]
+    fn poll_ring(&mut self, seat: usize) -> Result<bool, Corrupt> {
+        let from = self.paths.rank_in(seat);
+        for count in 0..MAX_BATCH {
+            let handled = self.paths.port.receive(seat, |head, body| {
+                Some(self.protocol.handle(from, head, body))
+                    .filter(|handled| *handled != Ok(Handled::NotYet))
+            });
+            match handled?.transpose()? {
+                None => return Ok(count > 0),
+                // What follows is best left in the ring until the program has posted its receive.
+                Some(Handled::Delivered) if !self.protocol.has_posted() => break,
+                Some(_) => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// Serves the daemon's ring and the network.
+    #[inline(never)]
+    fn poll_beyond_host(&mut self) -> Result<bool, Corrupt> {
+        let mut moved = self.transmit_to_master();
+        for _ in 0..MAX_BATCH {
+            if !(self.protocol.has_room_for_master()
+                && self.paths.port.receive_note(&mut self.note)?)
+            {
+                break;
+            }
+            moved = true;
+            match (
+                postcard::from_bytes(&self.note).map_err(|_| Corrupt)?,
+                &mut self.paths.remote,
+            ) {
+                (ToRank::Master(data), _) => self.protocol.handle_master(data),
+                (note, Some(remote)) => remote.network.handle(note),
+                (_, None) => {}
+            }
+        }
+        let mut result = Ok(());
+        if let Some(remote) = &mut self.paths.remote {
+            moved |= remote.network.poll(|from, message| {
+                let handled = remote::split(message)
+                    .and_then(|(head, body)| self.protocol.handle(from, head, body));
+                result = result.and(handled.map(drop));
+            });
+            self.paths.post_network_notes();
+        }
+        result.map(|()| moved)
+    }
+
+    fn transmit_to_master(&mut self) -> bool {
+        self.protocol
+            .transmit_to_master(|data| self.paths.post(FromRank::Master(data)))
+    }
+
+    #[inline]
+    fn flush(&mut self) {
+        if let Some(remote) = &mut self.paths.remote {
+            remote.network.flush();
+            self.paths.post_network_notes();
+        }
+    }
+
+    pub fn remote(&mut self) -> Option<&mut Remote> {
+        self.paths.remote.as_mut()
+    }
+
+    /// What a sleeper must be woken for.
+    pub fn awaited(&self) -> Awaited {
+        let has_notes = self
+            .paths
+            .remote
+            .as_ref()
+            .is_some_and(|remote| remote.network.has_notes());
+        if self.protocol.has_work() || self.protocol.has_data_for_master() || has_notes {
+            Awaited::MessagesOrRoom
+        } else {
+            Awaited::Messages
+        }
+    }
+
+    /// Sends what is held back, and says what to sleep on.
+    pub fn watch(&mut self) -> Watch {
+        self.flush();
+        let deadline = self.remote().and_then(|remote| remote.network.deadline());
+        let deadline = if std::mem::take(&mut self.has_news) {
+            Some(Instant::now())
+        } else {
+            deadline
+        };
+        Watch {
+            sockets: self.paths.sockets(),
+            deadline,
+        }
+    }
+
+    /// Whether this process could exit now and lose nothing that a receiver still wants.
+    pub fn is_settled(&mut self) -> bool {
+        self.protocol.transmit(&mut self.paths);
+        let is_acknowledged = self.remote().is_none_or(|remote| remote.network.settle());
+        self.paths.post_network_notes();
+        let has_finalized = |peer| matches!(self.paths.route(peer), Route::Seat(seat) if self.paths.port.has_finalized(seat.into()));
+        // A settled link that still has no room leads to a rank that has left.
+        let has_left = |peer| self.paths.route(peer) == Route::Network || has_finalized(peer);
+        is_acknowledged
+            && !self.protocol.has_data_for_master()
+            && self.protocol.backlog().iter().copied().all(has_left)
+            && self.protocol.orphaned_sends().all(has_finalized)
+    }
+
+    pub fn set_phase(&mut self, phase: Phase) {
+        self.paths.port.set_phase(phase);
+    }
+
+    /// Whether a later program has taken over this rank.
+    pub fn is_replaced(&self) -> bool {
+        self.paths.port.is_replaced()
+    }
+
+    /// Tells peers that wait for a lost acknowledgement that none will come.
+    pub fn leave(&mut self) {
+        let fact = Fact::Left(self.paths.port.epoch());
+        // Without room they learn it when the rank exits.
+        self.paths.post(FromRank::Publish { fact, value: &[] });
+    }
+}

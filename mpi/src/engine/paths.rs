@@ -1,0 +1,203 @@
+//! The real [`Carrier`]: rings to the ranks on this host, and the network to the others.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use channel::{Head, Neighbour, Port};
+use wire::Rank;
+use wire::rank::{FromRank, JobInfo};
+
+use super::protocol::Carrier;
+use super::remote::Remote;
+use crate::buffer::Buffer;
+
+const KIB: usize = 1024;
+/// Up to here two overlapping copies through the pool beat a handshake and system calls.
+const RING_EAGER_LIMIT: usize = 64 * KIB;
+/// Beyond this a round trip costs little beside the data.
+const NETWORK_EAGER_LIMIT: usize = 1024 * KIB;
+
+/// The way to one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Seat(u8),
+    Network,
+    /// Rank 0 is a client, behind the daemon.
+    Master,
+    None,
+}
+
+pub struct Paths {
+    pub port: Port,
+    pub remote: Option<Remote>,
+    routes: Vec<Route>,
+    /// The rank in each seat.
+    seated: Vec<Rank>,
+    /// Cleared when the kernel first refuses a copy between processes, as some containers do.
+    may_copy: bool,
+    note: Vec<u8>,
+}
+
+impl Paths {
+    pub fn new(job: &JobInfo, rank: Rank, seat: u8, port: Port, remote: Option<Remote>) -> Self {
+        let mut routes = vec![Route::None; job.size as usize];
+        let mut seated = vec![rank; channel::MAX_RANKS];
+        let mut seats = 0..u8::MAX;
+        for ((rank, place), route) in (0..).zip(&job.places).zip(&mut routes) {
+            *route = Route::Network;
+            if place.host == job.host
+                && let Some(seat) = seats.next()
+            {
+                *route = Route::Seat(seat);
+                seated[usize::from(seat)] = rank;
+            }
+        }
+        routes[rank as usize] = Route::Seat(seat);
+        if job.master.is_some() {
+            routes[0] = Route::Master;
+        }
+        Self {
+            port,
+            remote,
+            routes,
+            seated,
+            may_copy: true,
+            note: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn route(&self, to: Rank) -> Route {
+        self.routes.get(to as usize).copied().unwrap_or(Route::None)
+    }
+
+    #[inline]
+    pub fn rank_in(&self, seat: usize) -> Rank {
+        self.seated[seat]
+    }
+
+    /// Sends the daemon a note, if there is room.
+    pub fn post(&mut self, note: FromRank<'_>) -> bool {
+        post(&mut self.port, &mut self.note, note)
+    }
+
+    /// Sends the daemon what the network has for it, while there is room.
+    pub fn post_network_notes(&mut self) {
+        if let Some(remote) = &mut self.remote {
+            remote
+                .network
+                .drain_notes(|note| post(&mut self.port, &mut self.note, note));
+        }
+    }
+
+    pub fn sockets(&self) -> Vec<Arc<OwnedFd>> {
+        self.remote
+            .as_ref()
+            .map(|remote| remote.network.sockets())
+            .unwrap_or_default()
+    }
+
+    fn seat(&self, peer: Rank) -> usize {
+        match self.route(peer) {
+            Route::Seat(seat) => seat.into(),
+            route => unreachable!("rank {peer} is reached by {route:?}"),
+        }
+    }
+
+    /// Runs a copy between processes, and gives up on them if it fails.
+    fn copy(&mut self, peer: Rank, copy: impl FnOnce(Neighbour) -> std::io::Result<()>) -> bool {
+        let neighbour = self.port.neighbour(self.seat(peer));
+        self.may_copy &= neighbour.is_some_and(|neighbour| copy(neighbour).is_ok());
+        self.may_copy
+    }
+
+    #[inline(never)]
+    fn put_remote(
+        &mut self,
+        to: Rank,
+        head: Head,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<usize> {
+        let sent = self.remote.as_mut()?.put(to, head, len, fill);
+        self.post_network_notes();
+        sent
+    }
+}
+
+fn post(port: &mut Port, scratch: &mut Vec<u8>, note: FromRank<'_>) -> bool {
+    scratch.clear();
+    postcard::to_io(&note, &mut *scratch).expect("a vector has room");
+    port.send_note(scratch)
+}
+
+/// How much of `len` bytes to put in a ring at once: small enough that the receiver copies one piece
+/// while the sender copies the next, large enough to make light of the hand-over.
+#[inline]
+fn piece(len: usize) -> usize {
+    len.min((len / 4).next_multiple_of(8 * KIB).max(8 * KIB))
+}
+
+#[allow(unsafe_code, reason = "copies between processes are system calls")]
+impl Carrier for Paths {
+    #[inline]
+    fn put(
+        &mut self,
+        to: Rank,
+        head: Head,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<usize> {
+        match self.route(to) {
+            Route::Seat(seat) => self.port.send(seat.into(), head, piece(len), fill),
+            _ => self.put_remote(to, head, len, fill),
+        }
+    }
+
+    #[inline]
+    fn eager_limit(&self, peer: Rank) -> usize {
+        if self.route(peer) == Route::Network {
+            NETWORK_EAGER_LIMIT
+        } else {
+            RING_EAGER_LIMIT
+        }
+    }
+
+    fn can_copy(&self, peer: Rank, len: usize) -> bool {
+        self.may_copy && len > RING_EAGER_LIMIT && matches!(self.route(peer), Route::Seat(_))
+    }
+
+    fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool {
+        let ours = into
+            .slice(range.start, range.len())
+            .address()
+            .expect("a contiguous buffer");
+        // SAFETY: these bytes of a receive's buffer are the engine's to write.
+        self.copy(peer, |neighbour| unsafe {
+            neighbour.read(address + range.start, ours, range.len())
+        })
+    }
+
+    fn write(&mut self, peer: Rank, address: usize, from: &Buffer, range: Range<usize>) -> bool {
+        let Some(ours) = from.slice(range.start, range.len()).address() else {
+            return false;
+        };
+        // SAFETY: the peer asked for this range, and its receive is unfinished until we answer.
+        self.copy(peer, |neighbour| unsafe {
+            neighbour.write(address + range.start, ours, range.len())
+        })
+    }
+
+    fn offer_token(&mut self, peer: Rank, token: u64) {
+        self.port.offer_token(self.seat(peer), token);
+    }
+
+    fn withdraw_token(&mut self, peer: Rank) -> bool {
+        self.port.withdraw_token(self.seat(peer))
+    }
+
+    fn take_token(&mut self, peer: Rank, token: u64) -> bool {
+        self.port.take_token(self.seat(peer), token)
+    }
+}

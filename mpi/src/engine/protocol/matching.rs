@@ -1,0 +1,264 @@
+//! The queues that pair receives with messages, oldest first, as MPI's ordering rule demands.
+//!
+//! Most programs match at or near the front, where a plain list is fastest. A search that goes deep
+//! moves the list into an index, so that no order of 10,000 messages takes quadratic time.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::engine::message::{Envelope, Pattern};
+use crate::engine::slab::Id;
+
+/// Scanning this many entries costs about as much as one look in the index.
+const MAX_SCAN: usize = 128;
+
+/// An envelope or a pattern. No message has a wildcard's value as its source or tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    context: u64,
+    source: u32,
+    tag: i32,
+}
+
+impl Key {
+    const ANY_SOURCE: u32 = u32::MAX;
+    const ANY_TAG: i32 = i32::MIN;
+
+    #[inline]
+    fn accepts(self, message: Self) -> bool {
+        self.context == message.context
+            && (self.source == message.source || self.source == Self::ANY_SOURCE)
+            && (self.tag == message.tag || self.tag == Self::ANY_TAG)
+    }
+
+    /// The patterns that accept this envelope, or (if not `is_message`) this pattern alone.
+    fn patterns(self, is_message: bool) -> impl Iterator<Item = Self> {
+        let (source, tag) = (Self::ANY_SOURCE, Self::ANY_TAG);
+        [
+            self,
+            Self { source, ..self },
+            Self { tag, ..self },
+            Self {
+                source,
+                tag,
+                ..self
+            },
+        ]
+        .into_iter()
+        .take(if is_message { 4 } else { 1 })
+    }
+}
+
+impl From<Envelope> for Key {
+    #[inline]
+    fn from(
+        Envelope {
+            context,
+            source,
+            tag,
+        }: Envelope,
+    ) -> Self {
+        Self {
+            context,
+            source,
+            tag,
+        }
+    }
+}
+
+impl From<Pattern> for Key {
+    #[inline]
+    fn from(pattern: Pattern) -> Self {
+        Self {
+            context: pattern.context,
+            source: pattern.source.unwrap_or(Self::ANY_SOURCE),
+            tag: pattern.tag.unwrap_or(Self::ANY_TAG),
+        }
+    }
+}
+
+/// Receives, searched by envelope.
+pub type Posted = Queue<false>;
+/// Messages, searched by pattern.
+pub type Unexpected = Queue<true>;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    key: Key,
+    id: Id,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Listed(usize),
+    Indexed { age: u64 },
+}
+
+#[derive(Default)]
+pub struct Queue<const MESSAGES: bool> {
+    /// Younger than everything in the index.
+    list: VecDeque<Entry>,
+    /// By pattern and age. A message is filed under each pattern that accepts it.
+    index: BTreeMap<(Key, u64), Entry>,
+    next_age: u64,
+}
+
+impl<const MESSAGES: bool> Queue<MESSAGES> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.index.is_empty()
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: impl Into<Key>, id: Id) {
+        self.list.push_back(Entry {
+            key: key.into(),
+            id,
+        });
+    }
+
+    /// The oldest match.
+    pub fn peek(&mut self, key: impl Into<Key>) -> Option<Id> {
+        self.find(key.into()).map(|(_, entry)| entry.id)
+    }
+
+    /// Removes the oldest match.
+    #[inline]
+    pub fn take(&mut self, key: impl Into<Key>) -> Option<Id> {
+        let key = key.into();
+        if self.index.is_empty() && Self::matches(self.list.front()?, key) {
+            return self.list.pop_front().map(|entry| entry.id);
+        }
+        self.take_further(key)
+    }
+
+    fn take_further(&mut self, key: Key) -> Option<Id> {
+        let found = self.find(key)?;
+        Some(self.remove(found))
+    }
+
+    /// Removes an entry whose id is `wanted`.
+    pub fn take_where(&mut self, wanted: impl Fn(Id) -> bool) -> Option<Id> {
+        let listed = self
+            .list
+            .iter()
+            .enumerate()
+            .map(|(at, entry)| (Place::Listed(at), *entry));
+        let indexed = self
+            .index
+            .iter()
+            .map(|(&(_, age), entry)| (Place::Indexed { age }, *entry));
+        let found = listed.chain(indexed).find(|(_, entry)| wanted(entry.id))?;
+        Some(self.remove(found))
+    }
+
+    #[inline]
+    fn matches(entry: &Entry, key: Key) -> bool {
+        if MESSAGES {
+            key.accepts(entry.key)
+        } else {
+            entry.key.accepts(key)
+        }
+    }
+
+    fn find(&mut self, key: Key) -> Option<(Place, Entry)> {
+        if let Some(found) = self.find_indexed(key) {
+            return Some(found);
+        }
+        match self
+            .list
+            .iter()
+            .take(MAX_SCAN)
+            .position(|entry| Self::matches(entry, key))
+        {
+            Some(at) => Some((Place::Listed(at), self.list[at])),
+            None if self.list.len() <= MAX_SCAN => None,
+            None => {
+                self.move_list_to_index();
+                self.find_indexed(key)
+            }
+        }
+    }
+
+    fn find_indexed(&self, key: Key) -> Option<(Place, Entry)> {
+        if self.index.is_empty() {
+            return None;
+        }
+        key.patterns(!MESSAGES)
+            .filter_map(|pattern| {
+                self.index
+                    .range((pattern, 0)..)
+                    .next()
+                    .filter(|(filed, _)| filed.0 == pattern)
+            })
+            .min_by_key(|(filed, _)| filed.1)
+            .map(|(&(_, age), entry)| (Place::Indexed { age }, *entry))
+    }
+
+    fn move_list_to_index(&mut self) {
+        for entry in self.list.drain(..) {
+            let age = self.next_age;
+            self.index.extend(
+                entry
+                    .key
+                    .patterns(MESSAGES)
+                    .map(|pattern| ((pattern, age), entry)),
+            );
+            self.next_age += 1;
+        }
+    }
+
+    fn remove(&mut self, (place, entry): (Place, Entry)) -> Id {
+        match place {
+            Place::Listed(at) => drop(self.list.remove(at)),
+            Place::Indexed { age } => {
+                for pattern in entry.key.patterns(MESSAGES) {
+                    self.index.remove(&(pattern, age));
+                }
+            }
+        }
+        entry.id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::option::weighted;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn deep_queues_match_as_a_plain_list_does(
+            steps in vec((any::<bool>(), 0..3u64, weighted(0.8, 0..4u32), weighted(0.9, 0..40i32)), 3000),
+        ) {
+            let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+            let (mut receives, mut messages) = (Vec::<(Pattern, Id)>::new(), Vec::<(Envelope, Id)>::new());
+            for (id, (is_receive, context, source, tag)) in (0..).zip(steps) {
+                // Context 0 has only receives and context 3 only messages, so both queues grow.
+                if is_receive {
+                    let pattern = Pattern { context, source, tag, peer: None };
+                    let oldest = messages.iter().position(|(message, _)| pattern.accepts(*message));
+                    prop_assert_eq!(unexpected.take(pattern), oldest.map(|at| messages.remove(at).1));
+                    if oldest.is_none() {
+                        posted.push(pattern, id);
+                        receives.push((pattern, id));
+                    }
+                } else {
+                    let envelope = Envelope { context: context + 1, source: source.unwrap_or(0), tag: tag.unwrap_or(0) };
+                    let oldest = receives.iter().position(|(pattern, _)| pattern.accepts(envelope));
+                    prop_assert_eq!(posted.take(envelope), oldest.map(|at| receives.remove(at).1));
+                    if oldest.is_none() {
+                        unexpected.push(envelope, id);
+                        messages.push((envelope, id));
+                    }
+                }
+            }
+            prop_assert!(!posted.index.is_empty() && !unexpected.index.is_empty());
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A rank's connection to its job: what the rest of the library sends, receives and waits through.
+//!
+//! Everything above this module is single-threaded code. Under `MPI_THREAD_MULTIPLE` the C ABI holds
+//! one lock around each call and lets the runtime drop it while waiting. The engine has a lock of
+//! its own only in jobs on several hosts, where the [`deputy`] thread shares it.
+
+mod boot;
+mod deputy;
+mod os;
+mod sleep;
+pub mod testing;
+mod threads;
+mod wait;
+mod world;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Poll;
+
+use channel::{Bell, Corrupt, Phase};
+use wire::Rank;
+
+pub use self::boot::AttachError;
+use self::boot::Berth;
+use self::threads::Threads;
+pub use self::threads::Unlock;
+pub use self::world::World;
+use crate::buffer::Buffer;
+use crate::engine::Engine;
+pub use crate::engine::{
+    Arrival, Claimed, Envelope, Failure, Outcome, Pattern, SendMode, Ticket, WORLD_CONTEXT,
+};
+
+/// How often a blocking receive looks at its sender's ring alone: for a few microseconds.
+const LOOKS: u32 = 128;
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one per process, and the fast path follows no pointer"
+)]
+enum Home {
+    Alone(RefCell<Engine>),
+    Shared(Arc<deputy::Shared>),
+}
+
+pub struct Runtime {
+    world: World,
+    home: Home,
+    bell: Arc<Bell>,
+    tasks: RefCell<VecDeque<wait::Task>>,
+    /// Whether the future being polled has a caller waiting for it, and so may spin.
+    is_blocking: Cell<bool>,
+    threads: Threads,
+}
+
+/// The process that has finalized a job on several hosts, and its engine.
+static LEAVER: Mutex<Option<(u32, Arc<deputy::Shared>)>> = Mutex::new(None);
+
+impl Runtime {
+    /// Joins the job that this process was started for; without one, makes a world of one.
+    /// Call it once: `quiesce` and `resume` serve repeated initialization.
+    pub fn attach() -> Result<&'static Self, AttachError> {
+        let (world, engine, bell) = Berth::find()?.take()?;
+        Self::start(world, engine, bell)
+    }
+
+    fn start(world: World, mut engine: Engine, bell: Bell) -> Result<&'static Self, AttachError> {
+        let bell = Arc::new(bell);
+        let home = if engine.remote().is_some() {
+            os::at_exit(leave);
+            Home::Shared(deputy::start(engine, Arc::clone(&bell))?)
+        } else {
+            Home::Alone(RefCell::new(engine))
+        };
+        let (tasks, is_blocking, threads) = Default::default();
+        Ok(Box::leak(Box::new(Self {
+            world,
+            home,
+            bell,
+            tasks,
+            is_blocking,
+            threads,
+        })))
+    }
+
+    #[inline]
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    #[inline(always)]
+    fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
+        let (mut borrowed, mut locked);
+        let engine: &mut Engine = match &self.home {
+            Home::Alone(engine) => {
+                borrowed = engine.borrow_mut();
+                &mut borrowed
+            }
+            Home::Shared(shared) => {
+                locked = shared.lock();
+                if let Err(corrupt) = locked.enter() {
+                    die(corrupt);
+                }
+                &mut locked
+            }
+        };
+        work(engine)
+    }
+
+    #[inline(always)]
+    fn with_sound_engine<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T, Corrupt>) -> T {
+        self.with_engine(work)
+            .unwrap_or_else(|corrupt| die(corrupt))
+    }
+
+    /// Starts a send to a world rank. `None` means that it is complete already.
+    #[inline]
+    pub fn send(
+        &self,
+        to: Rank,
+        envelope: Envelope,
+        data: &Buffer,
+        mode: SendMode,
+    ) -> Option<Ticket> {
+        self.with_engine(|engine| engine.send(to, envelope, data, mode))
+    }
+
+    #[inline]
+    pub fn receive(&self, pattern: Pattern, into: &Buffer) -> Ticket {
+        self.with_engine(|engine| engine.receive(pattern, into))
+    }
+
+    #[inline]
+    pub fn receive_blocking(&self, pattern: Pattern, into: &Buffer) -> Outcome {
+        self.receive_at_once(pattern, into, true)
+            .unwrap_or_else(|| self.wait(self.receive(pattern, into)))
+    }
+
+    /// Receives, as a step of a collective. The receive is posted at the first poll.
+    #[inline]
+    pub async fn received(&self, pattern: Pattern, into: &Buffer) -> Outcome {
+        match self.receive_at_once(pattern, into, self.is_blocking.get()) {
+            Some(outcome) => outcome,
+            None => self.finished(self.receive(pattern, into)).await,
+        }
+    }
+
+    #[inline]
+    fn receive_at_once(
+        &self,
+        pattern: Pattern,
+        into: &Buffer,
+        is_blocking: bool,
+    ) -> Option<Outcome> {
+        let may_spin = is_blocking && !self.world.crowded && !self.threads.has_company();
+        let looks = if may_spin { LOOKS } else { 1 };
+        self.with_sound_engine(|engine| engine.receive_at_once(pattern, into, looks))
+    }
+
+    /// How the operation ended, if it has. This makes no progress.
+    #[inline]
+    pub fn outcome(&self, ticket: &Ticket) -> Option<Outcome> {
+        self.with_engine(|engine| engine.outcome(ticket))
+    }
+
+    /// Gives a ticket back. An unfinished operation goes on.
+    #[inline]
+    pub fn release(&self, ticket: Ticket) {
+        self.with_engine(|engine| engine.release(ticket));
+    }
+
+    /// Cancels an operation unless it has been matched. Its outcome says which.
+    pub fn cancel(&self, ticket: &Ticket) {
+        self.with_engine(|engine| engine.cancel(ticket));
+    }
+
+    #[inline]
+    pub fn wait(&self, ticket: Ticket) -> Outcome {
+        let outcome = self.wait_until(|| self.outcome(&ticket));
+        self.release(ticket);
+        outcome
+    }
+
+    #[inline]
+    pub async fn finished(&self, ticket: Ticket) -> Outcome {
+        let outcome = poll_fn(|_| self.outcome(&ticket).map_or(Poll::Pending, Poll::Ready)).await;
+        self.release(ticket);
+        outcome
+    }
+
+    /// The oldest waiting message for `pattern`. This makes no progress.
+    pub fn probe(&self, pattern: Pattern) -> Option<Arrival> {
+        self.with_engine(|engine| engine.probe(pattern))
+    }
+
+    /// As `probe`, but sets the message aside for `receive_claimed`.
+    pub fn claim(&self, pattern: Pattern) -> Option<(Claimed, Arrival)> {
+        self.with_engine(|engine| engine.claim(pattern))
+    }
+
+    pub fn receive_claimed(&self, message: Claimed, into: &Buffer) -> Ticket {
+        self.with_engine(|engine| engine.receive_claimed(message, into))
+    }
+
+    /// Lets several threads call, one at a time, under a lock that `unlock` can drop.
+    pub fn allow_threads(&self, unlock: Unlock) {
+        self.threads.unlock.set(Some(unlock));
+    }
+
+    /// Runs `work`, which must not touch the library's state, while other threads may call.
+    #[inline]
+    pub fn unlocked<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.threads.unlocked(work)
+    }
+
+    /// Waits until all that was sent is safe, after which the process may exit.
+    pub fn quiesce(&self) {
+        self.wait_until(|| self.with_engine(Engine::is_settled).then_some(()));
+        self.with_engine(|engine| engine.set_phase(Phase::Finalized));
+        self.set_leaver(true);
+    }
+
+    /// Undoes `quiesce`, for another session.
+    pub fn resume(&self) {
+        self.set_leaver(false);
+        self.with_engine(|engine| {
+            if engine.is_replaced() {
+                die(channel::SeatTaken);
+            }
+            engine.set_phase(Phase::Active);
+        });
+    }
+
+    fn set_leaver(&self, may_leave: bool) {
+        if let Home::Shared(shared) = &self.home {
+            let leaver = may_leave.then(|| (std::process::id(), Arc::clone(shared)));
+            *LEAVER.lock().unwrap_or_else(PoisonError::into_inner) = leaver;
+        }
+    }
+
+    /// Ends the whole job with `code`.
+    pub fn abort(&self, code: i32) -> ! {
+        // The streams go first, since the daemon may kill us as soon as it knows.
+        os::flush_streams();
+        self.bell.announce_abort(code);
+        os::exit_at_once(code)
+    }
+}
+
+/// Runs at exit. A script may live on after its program, and the daemon would not see that go.
+extern "C" fn leave() {
+    if let Ok(leaver) = LEAVER.try_lock()
+        && let Some((process, shared)) = &*leaver
+        && *process == std::process::id()
+    {
+        let mut engine = shared.lock();
+        if !engine.is_replaced() {
+            engine.leave();
+        }
+    }
+}
+
+/// Ends this rank, and so the job, when no message can be trusted any more.
+#[cold]
+fn die(cause: impl std::fmt::Display) -> ! {
+    eprintln!("mpiproxy: {cause}");
+    os::flush_streams();
+    os::exit_at_once(1)
+}
