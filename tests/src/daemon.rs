@@ -34,7 +34,8 @@ impl Daemon {
 
     /// This daemon as an entry of `-H`, with `slots` slots.
     pub fn host(&self, slots: u32) -> String {
-        format!("{}:{slots}", self.address)
+        let (address, port) = (self.address.ip(), self.address.port());
+        format!("{address} slots={slots} port={port}")
     }
 }
 
