@@ -1,0 +1,169 @@
+//! Runs one suite on every contestant, in turns, so that a slow spell of the machine hits them all.
+
+use std::time::{Duration, Instant};
+
+use harness::Sandbox;
+
+use crate::arena::{Arena, Place};
+use crate::contestant::{Contestant, OURS};
+use crate::suites::{START, Suite};
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+const STARTS_PER_ROUND: usize = 3;
+
+/// One work at one size. Times are in microseconds.
+pub struct Figure {
+    pub work: &'static str,
+    pub size: usize,
+    pub target: f64,
+    pub ours: f64,
+    pub best_peer: Option<(&'static str, f64)>,
+}
+
+impl Figure {
+    pub fn ratio(&self) -> Option<f64> {
+        self.best_peer.map(|(_, time)| time / self.ours)
+    }
+}
+
+/// The figures of each row of `suite`: every contestant's median of `rounds` runs.
+pub fn run(
+    suite: &Suite,
+    peers: &[Contestant],
+    rounds: usize,
+    sandbox: &Sandbox,
+) -> Vec<Vec<Figure>> {
+    let arena = Arena::new(suite.place, sandbox);
+    let peers = if suite.place == Place::Relayed {
+        &[]
+    } else {
+        peers
+    };
+    let mut runs: Vec<_> = [OURS]
+        .iter()
+        .chain(peers)
+        .map(|contestant| (*contestant, Vec::new()))
+        .collect();
+    for _ in 0..rounds {
+        runs.retain_mut(
+            |(contestant, times)| match time(suite, contestant, &arena, sandbox) {
+                Ok(round) => {
+                    times.push(round);
+                    true
+                }
+                Err(output) if contestant.name == OURS.name => {
+                    panic!("{} failed: {output}", suite.name)
+                }
+                Err(output) => {
+                    println!(
+                        "{} is left out of {}, since it failed: {output}",
+                        contestant.name, suite.name
+                    );
+                    false
+                }
+            },
+        );
+    }
+
+    let mut cases = 0..;
+    let mut figure = |work, size, target| {
+        let case = cases.next().expect("endless");
+        let mut times = runs.iter().map(|(contestant, times)| {
+            (
+                contestant.name,
+                median(times.iter().map(|round| round[case])),
+            )
+        });
+        let (_, ours) = times.next().expect("ours runs first");
+        Figure {
+            work,
+            size,
+            target,
+            ours,
+            best_peer: times.min_by(|a, b| a.1.total_cmp(&b.1)),
+        }
+    };
+    suite
+        .rows
+        .iter()
+        .map(|row| {
+            row.sizes
+                .iter()
+                .map(|&size| figure(row.work, size, row.target))
+                .collect()
+        })
+        .collect()
+}
+
+/// One time for each size of each row, or the last words of a job that failed.
+fn time(
+    suite: &Suite,
+    contestant: &Contestant,
+    arena: &Arena<'_>,
+    sandbox: &Sandbox,
+) -> Result<Vec<f64>, String> {
+    if suite.rows[0].work == START {
+        return time_start(suite.ranks, contestant, arena, sandbox).map(|time| vec![time]);
+    }
+    let program = contestant.compile(sandbox, "bench/programs/messages.c");
+    let cases: Vec<_> = suite
+        .rows
+        .iter()
+        .flat_map(|row| row.sizes.iter().map(|size| format!("{}:{size}", row.work)))
+        .collect();
+    let output = contestant
+        .launch(arena, suite.ranks, arena.rank_wrapper.as_deref(), &program)
+        .arg(suite.ranks.to_string())
+        .arg(if suite.place == Place::Lossy {
+            "mean"
+        } else {
+            "median"
+        })
+        .args(&cases)
+        .timeout(TIME_LIMIT)
+        .run();
+    let time_of = |case: &String| {
+        output
+            .stdout
+            .lines()
+            .find_map(|line| line.strip_prefix(case)?.strip_prefix(' ')?.parse().ok())
+    };
+    cases
+        .iter()
+        .map(time_of)
+        .collect::<Option<_>>()
+        .ok_or_else(|| first_lines(&output.stderr))
+}
+
+fn time_start(
+    ranks: usize,
+    contestant: &Contestant,
+    arena: &Arena<'_>,
+    sandbox: &Sandbox,
+) -> Result<f64, String> {
+    let program = contestant.compile(sandbox, "bench/programs/start.c");
+    let mut command = contestant.launch(arena, ranks, None, &program).to_std();
+    let once = |_| {
+        let start = Instant::now();
+        let output = command.output().map_err(|error| error.to_string())?;
+        let time = start.elapsed().as_secs_f64() * 1e6;
+        let has_met = String::from_utf8_lossy(&output.stdout).contains(&format!("{ranks} ranks"));
+        (output.status.success() && has_met)
+            .then_some(time)
+            .ok_or_else(|| first_lines(&String::from_utf8_lossy(&output.stderr)))
+    };
+    (0..STARTS_PER_ROUND)
+        .map(once)
+        .collect::<Result<Vec<_>, _>>()
+        .map(median)
+}
+
+fn first_lines(text: &str) -> String {
+    text.lines().take(4).collect::<Vec<_>>().join(" / ")
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
