@@ -37,6 +37,8 @@ impl Pattern {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendMode {
     Standard,
+    /// A standard send whose caller stays inside MPI until it completes.
+    Blocking,
     /// Completes only once a receive has matched.
     Synchronous,
 }

@@ -7,6 +7,7 @@ mod paths;
 mod protocol;
 mod remote;
 mod slab;
+mod stopwatch;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;

@@ -8,8 +8,9 @@ use channel::{Head, Neighbour, Port};
 use wire::Rank;
 use wire::rank::{FromRank, JobInfo};
 
-use super::protocol::Carrier;
+use super::protocol::{Carrier, Fetch};
 use super::remote::Remote;
+use super::stopwatch::Stopwatch;
 use crate::buffer::Buffer;
 
 const KIB: usize = 1024;
@@ -36,6 +37,7 @@ pub struct Paths {
     seated: Vec<Rank>,
     /// Cleared when the kernel first refuses a copy between processes, as some containers do.
     may_copy: bool,
+    stopwatch: Stopwatch,
     note: Vec<u8>,
 }
 
@@ -63,6 +65,7 @@ impl Paths {
             routes,
             seated,
             may_copy: true,
+            stopwatch: Stopwatch::default(),
             note: Vec::new(),
         }
     }
@@ -166,6 +169,14 @@ impl Carrier for Paths {
 
     fn can_copy(&self, peer: Rank, len: usize) -> bool {
         self.may_copy && len > RING_EAGER_LIMIT && matches!(self.route(peer), Route::Seat(_))
+    }
+
+    fn begin_fetch(&mut self, len: usize) -> Fetch {
+        self.stopwatch.start(len)
+    }
+
+    fn end_fetch(&mut self) {
+        self.stopwatch.stop();
     }
 
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool {

@@ -124,6 +124,14 @@ impl Runtime {
         data: &Buffer,
         mode: SendMode,
     ) -> Option<Ticket> {
+        let mode = match mode {
+            // A sender that must wait its turn to run is no help to its receiver.
+            SendMode::Blocking if self.world.crowded => SendMode::Standard,
+            SendMode::Standard if self.is_blocking.get() && !self.world.crowded => {
+                SendMode::Blocking
+            }
+            mode => mode,
+        };
         self.with_engine(|engine| engine.send(to, envelope, data, mode))
     }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 use wire::Rank;
 
 use super::frame::{Control, Offer, Share};
+use super::requests::State;
 use super::send::put_control;
 use super::{Carrier, Protocol};
 use crate::buffer::Buffer;
@@ -16,6 +17,14 @@ use crate::engine::slab::Id;
 
 /// Halves start on a cache line. `Carrier::can_copy` sees to it that neither is empty.
 const LINE: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    /// The sender passes the data through the carrier.
+    Stream,
+    /// The kernel copies it between the processes.
+    Copy,
+}
 
 pub enum Copy {
     Read {
@@ -98,6 +107,13 @@ impl Protocol {
             return (0..len, 0);
         };
 
+        if offer.is_attended && self.timed.is_none() {
+            self.timed = Some(receive);
+            if carrier.begin_fetch(len) == Fetch::Stream {
+                return (0..len, 0);
+            }
+        }
+
         self.last_token += 1;
         let (half, token) = (len / 2 / LINE * LINE, self.last_token);
         carrier.offer_token(from, token);
@@ -118,6 +134,17 @@ impl Protocol {
             (true, false) => (0..0, len - half),
             (false, true) => (0..len, 0),
             (false, false) => (0..half, len - half),
+        }
+    }
+
+    pub(super) fn end_timed_fetch(&mut self, carrier: &mut impl Carrier) {
+        let is_going = |receive| {
+            self.requests
+                .get(receive)
+                .is_some_and(|request| request.state == State::Receiving)
+        };
+        if self.timed.take_if(|receive| !is_going(*receive)).is_some() {
+            carrier.end_fetch();
         }
     }
 

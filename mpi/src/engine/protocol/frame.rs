@@ -100,6 +100,8 @@ pub struct Offer {
     pub len: usize,
     /// Where a receiver on the same host may read it.
     pub address: Option<usize>,
+    /// Whether the sender stays to stream it.
+    pub is_attended: bool,
 }
 
 /// Asks a sender to write part of its message itself, if it gets `token` before the receiver.

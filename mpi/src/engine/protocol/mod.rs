@@ -21,6 +21,7 @@ use channel::Head;
 use wire::Rank;
 
 use self::fetch::Copy;
+pub use self::fetch::Fetch;
 use self::master::Master;
 use self::matching::{Posted, Unexpected};
 pub use self::receive::Handled;
@@ -28,7 +29,7 @@ use self::receive::{Inflow, Waiting};
 use self::requests::{Requests, State};
 use self::send::Outbox;
 use super::message::{Failure, Outcome, Ticket};
-use super::slab::Slab;
+use super::slab::{Id, Slab};
 use crate::buffer::Buffer;
 
 /// The most eager data that may wait for receives at one rank, from all senders together.
@@ -55,6 +56,9 @@ pub trait Carrier {
 
     /// Whether `read` and `write` are worth trying for `len` bytes: never for under 128.
     fn can_copy(&self, peer: Rank, len: usize) -> bool;
+    /// Chooses a way to fetch `len` bytes from a waiting sender, and is told when that has ended.
+    fn begin_fetch(&mut self, len: usize) -> Fetch;
+    fn end_fetch(&mut self);
     /// Copies `range` of the peer's memory at `address` to the same range of `into`.
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool;
     /// Copies `range` of `from` to the same range of the peer's memory at `address`.
@@ -89,6 +93,8 @@ pub struct Protocol {
     /// Copies between processes, put off until the carrier is free.
     copies: VecDeque<Copy>,
     last_token: u64,
+    /// The receive between `begin_fetch` and `end_fetch`.
+    timed: Option<Id>,
     master: Option<Master>,
 }
 
@@ -120,6 +126,7 @@ impl Protocol {
             waiting: Slab::default(),
             copies: VecDeque::new(),
             last_token: 0,
+            timed: None,
             master: None,
         }
     }
@@ -127,7 +134,11 @@ impl Protocol {
     /// Does the copies that are due and sends what there is room for. True if anything moved.
     #[inline]
     pub fn transmit(&mut self, carrier: &mut impl Carrier) -> bool {
-        self.has_work() && (self.run_copies(carrier) | self.empty_outboxes(carrier))
+        let moved = self.has_work() && (self.run_copies(carrier) | self.empty_outboxes(carrier));
+        if self.timed.is_some() {
+            self.end_timed_fetch(carrier);
+        }
+        moved
     }
 
     #[inline]

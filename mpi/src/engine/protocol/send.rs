@@ -31,7 +31,9 @@ struct Queued {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
-    Offer,
+    Offer {
+        is_attended: bool,
+    },
     Eager,
     /// An eager message whose first `sent` bytes have gone.
     More {
@@ -58,8 +60,10 @@ impl Protocol {
         mode: SendMode,
     ) -> Option<Ticket> {
         let (peer, len) = (&mut self.peers[to as usize], data.len());
-        let mut step = Step::Offer;
-        if mode == SendMode::Standard
+        let mut step = Step::Offer {
+            is_attended: mode == SendMode::Blocking,
+        };
+        if mode != SendMode::Synchronous
             && len <= carrier.eager_limit(to)
             && len + ENVELOPE_COST <= peer.credit
         {
@@ -203,12 +207,13 @@ impl Protocol {
             let data = &self.requests[*send].buffer;
             let len = data.len();
             let (frame, offset) = match *step {
-                Step::Offer => {
+                Step::Offer { is_attended } => {
                     let address = data.address().filter(|_| carrier.can_copy(to, len));
                     let offer = Offer {
                         send: *send,
                         len,
                         address,
+                        is_attended,
                     };
                     put_control(carrier, to, epoch, &Control::Offer(*envelope, offer))?;
                     outbox.messages.pop_front();

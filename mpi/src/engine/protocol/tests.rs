@@ -69,6 +69,12 @@ impl Carrier for End<'_> {
         len > EAGER_LIMIT && peer != 2 && self.rank != 2
     }
 
+    fn begin_fetch(&mut self, _: usize) -> Fetch {
+        [Fetch::Stream, Fetch::Copy][self.wires.below(2)]
+    }
+
+    fn end_fetch(&mut self) {}
+
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool {
         if self.wires.below(2) == 0 {
             turn(peer, self.wires, self.others);
@@ -245,7 +251,7 @@ fn messages_of_every_kind_arrive_whole_and_in_order() {
             let mode = if sim.wires.below(8) == 0 {
                 SendMode::Synchronous
             } else {
-                SendMode::Standard
+                [SendMode::Standard, SendMode::Blocking][sim.wires.below(2)]
             };
             sends.extend(
                 sim.send(from, to, number.into(), bytes.clone(), mode)
