@@ -1,0 +1,76 @@
+//! The subcommands: their arguments, and a file for what each does.
+
+mod cc;
+mod keygen;
+mod manuals;
+mod prefix;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use mpihost::toolchain::{Language, Tool};
+
+/// Runs MPI programs on this machine, or on a cluster of mpiproxy daemons
+#[derive(Parser)]
+#[command(name = "mpihost", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compile and link a C program with the MPI library
+    Cc(cc::Arguments),
+    /// Compile and link a C++ program with the MPI library
+    #[command(name = "c++")]
+    Cxx(cc::Arguments),
+    /// Print a folder that holds mpiexec, mpicc, mpi.h and the library, for scripts and build tools
+    Prefix,
+    /// Make a cluster key
+    Keygen(keygen::Arguments),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The command line is wrong, in a way that one line explains.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// Runs the command line `words`, whose first is the name that we were called by.
+pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
+    // These have grammars of their own, and start sooner without the other commands' definitions.
+    let tool = words.first().and_then(|name| Tool::called(name.as_ref()));
+    match (tool, words.get(1).and_then(|word| word.to_str())) {
+        (Some(Tool::Launcher), _) => {}
+        (Some(Tool::Wrapper(language)), _) => return cc::run(language, &words[1..]),
+        (None, Some("cc")) => return cc::run(Language::C, &words[2..]),
+        (None, Some("c++")) => return cc::run(Language::Cxx, &words[2..]),
+        _ => {}
+    }
+
+    let command = Cli::try_parse_from(words)?.command;
+    start_logging(false);
+    match command {
+        Command::Cc(_) | Command::Cxx(_) => {
+            Err(Usage("the command must be the first argument".into()).into())
+        }
+        Command::Prefix => prefix::run(),
+        Command::Keygen(arguments) => keygen::run(arguments),
+        Command::Completions { shell } => manuals::print_completions(shell),
+    }
+}
+
+fn start_logging(verbose: bool) {
+    let level = if verbose { "info" } else { "warn" };
+    let filter = env_logger::Env::new().filter_or("MPIPROXY_LOG", level);
+    env_logger::Builder::from_env(filter)
+        .format(|out, record| {
+            use std::io::Write;
+            writeln!(out, "mpihost: {}", record.args())
+        })
+        .init();
+}
