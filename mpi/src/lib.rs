@@ -1,6 +1,7 @@
 //! The MPI library that ranks link: a safe core and a Rust API.
 
 pub mod buffer;
+pub mod collective;
 pub mod datatype;
 mod engine;
 pub mod net;
