@@ -70,6 +70,18 @@ impl Socket {
 
     /// Binds `address`. `[::]` takes IPv4 as well, and only IPv4 on a host without IPv6.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = Self::open(address, KERNEL_BUFFER)?;
+        // Without GRO the kernel hands over single datagrams, which is only slower.
+        _ = setsockopt(&socket.inner, sockopt::UdpGroSegment, &true);
+        Ok(socket)
+    }
+
+    /// A socket that only sends, and holds next to nothing of what is sent to it.
+    pub fn sender(ip: IpAddr) -> io::Result<Self> {
+        Self::open((ip, 0).into(), 0)
+    }
+
+    fn open(address: SocketAddr, receive_buffer: usize) -> io::Result<Self> {
         let address = canonical(address);
         let inner = match socket2::Socket::new(
             Domain::for_address(address),
@@ -80,18 +92,19 @@ impl Socket {
                 if address.ip() == Ipv6Addr::UNSPECIFIED
                     && error.raw_os_error() == Some(libc::EAFNOSUPPORT) =>
             {
-                return Self::bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+                return Self::open(
+                    (Ipv4Addr::UNSPECIFIED, address.port()).into(),
+                    receive_buffer,
+                );
             }
             created => created?,
         };
         if address.is_ipv6() {
             inner.set_only_v6(false)?;
         }
-        inner.set_recv_buffer_size(KERNEL_BUFFER)?;
+        inner.set_recv_buffer_size(receive_buffer)?;
         inner.set_send_buffer_size(KERNEL_BUFFER)?;
         inner.bind(&address.into())?;
-        // Without GRO the kernel hands over single datagrams, which is only slower.
-        _ = setsockopt(&inner, sockopt::UdpGroSegment, &true);
         Ok(Self {
             is_v6: address.is_ipv6(),
             is_connected: false,
@@ -105,11 +118,6 @@ impl Socket {
         self.inner.connect(&self.native(remote).into())?;
         self.is_connected = true;
         Ok(())
-    }
-
-    /// Makes a socket that only sends hold next to nothing of what strangers send to it.
-    pub fn shun_arrivals(&self) -> io::Result<()> {
-        self.inner.set_recv_buffer_size(0)
     }
 
     /// Has arrivals tell [`Route::local`], and [`Self::take_unreachable`] tell of closed ports.

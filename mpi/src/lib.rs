@@ -4,7 +4,7 @@ pub mod buffer;
 pub mod collective;
 pub mod datatype;
 mod engine;
-pub mod net;
+mod net;
 pub mod op;
 pub mod runtime;
 

@@ -1,46 +1,299 @@
-//! What the engine needs of a network. None exists yet, so a job on several hosts is refused.
+//! A rank's links to ranks on other hosts. The engine owns it and runs it; it has no thread.
+//!
+//! A link begins on first use, when both ends have looked up each other's [`card`]. Its datagrams
+//! go through the daemons until a probe finds a direct [`path`].
 
+mod card;
+mod outlet;
+mod path;
+mod peer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Instant;
 
+use link::{Assembler, Burst, Socket, earliest};
 use wire::Rank;
-use wire::rank::{Epoch, FromRank, JobInfo, ToRank};
+use wire::rank::{Epoch, Fact, FromRank, JobInfo, ToRank};
 
-pub const MAX_MESSAGE: usize = 60_000;
+use self::card::Identity;
+use self::outlet::Outlet;
+use self::peer::Peer;
 
-pub enum Network {}
+pub const MAX_MESSAGE: usize = link::MAX_MESSAGE;
+
+/// Beyond this much unacknowledged data in all, each peer gets one message at a time.
+const MAX_STORED: usize = 16 << 20;
+/// The most that is kept of records whose sender's card is still on its way.
+const MAX_EARLY: usize = 1 << 20;
+/// The most reads of the socket in one poll.
+const MAX_READS: usize = 64;
+
+pub struct Network {
+    /// All that comes directly comes here, so that waiting costs one system call a round.
+    socket: Socket,
+    watched: Arc<OwnedFd>,
+    arrival: Vec<u8>,
+    assembler: Assembler,
+    /// Records for the next poll, which did not come from the socket just now.
+    relayed: VecDeque<Vec<u8>>,
+    peers: Peers,
+}
+
+/// Everything behind the socket.
+struct Peers {
+    identity: Identity,
+    outlet: Outlet,
+    burst: Burst,
+    by_rank: Vec<Option<Box<Peer>>>,
+    known: Vec<Rank>,
+    /// Peers that may have something to send at the next flush.
+    pending: Vec<Rank>,
+    /// No peer's timer is earlier.
+    deadline: Option<Instant>,
+    /// Counts flushes. Messages between two of them may be packed.
+    round: u64,
+    stored: usize,
+    early: usize,
+}
 
 impl Network {
-    pub fn open(_: &JobInfo, _: Rank, _: Epoch) -> io::Result<Self> {
-        Err(io::ErrorKind::Unsupported.into())
+    pub fn open(job: &JobInfo, rank: Rank, epoch: Epoch) -> io::Result<Self> {
+        let socket = Socket::bind((job.bind, 0).into())?;
+        let identity = Identity::new(job, rank, epoch, socket.local_addr()?.port());
+        let mut outlet = Outlet::new(job.bind)?;
+        outlet.publish(Fact::Card(epoch), identity.card());
+        Ok(Self {
+            watched: Arc::new(socket.as_fd().try_clone_to_owned()?),
+            socket,
+            arrival: vec![0; Socket::MAX_ARRIVAL],
+            assembler: Assembler::default(),
+            relayed: VecDeque::new(),
+            peers: Peers {
+                identity,
+                outlet,
+                burst: Burst::default(),
+                by_rank: (0..job.size).map(|_| None).collect(),
+                known: Vec::new(),
+                pending: Vec::new(),
+                deadline: None,
+                round: 0,
+                stored: 0,
+                early: 0,
+            },
+        })
     }
-    pub fn send(&mut self, _: Rank, _: usize, _: impl FnOnce(&mut [u8])) -> bool {
-        match *self {}
+
+    /// Sends a message that `fill` writes in place. False if there is no room for it now.
+    /// A lone message leaves at once; those close behind it wait for each other, or for a flush.
+    #[inline]
+    pub fn send(&mut self, to: Rank, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let peers = &mut self.peers;
+        let (is_full, round, count) = (peers.stored >= MAX_STORED, peers.round, peers.known.len());
+        let peer = peers.meet(to);
+        let before = peer.stored();
+        if (is_full && before > 0) || !peer.push(len, fill) {
+            return false;
+        }
+        let added = peer.stored() - before;
+        match peer.departure(len, round, count) {
+            Some(now) => peers.transmit(to, now),
+            None => peers.defer(to),
+        }
+        peers.stored += added;
+        true
     }
+
+    /// Sends what was held back.
+    #[inline]
     pub fn flush(&mut self) {
-        match *self {}
+        self.peers.round += 1;
+        while let Some(rank) = self.peers.pending.pop() {
+            self.peers.meet(rank).is_pending = false;
+            self.peers.transmit(rank, Instant::now());
+        }
     }
-    pub fn poll(&mut self, _: impl FnMut(Rank, &[u8])) -> bool {
-        match *self {}
+
+    /// Flushes, receives and runs the timers. True if a peer was heard.
+    pub fn poll(&mut self, mut deliver: impl FnMut(Rank, &[u8])) -> bool {
+        self.flush();
+        let now = Instant::now();
+        let mut heard = Heard::Nothing;
+        while let Some(mut record) = self.relayed.pop_front() {
+            heard = heard.max(self.peers.receive(now, &mut record, &mut deliver));
+        }
+        let is_ours = self.peers.identity.recogniser();
+        for _ in 0..MAX_READS {
+            let Ok(arrival) = self.socket.receive(&mut self.arrival) else {
+                break;
+            };
+            let bytes = &mut self.arrival[..arrival.len];
+            self.assembler.feed(
+                arrival.route.remote,
+                bytes,
+                arrival.segment,
+                is_ours,
+                |record| {
+                    heard = heard.max(self.peers.receive(now, record, &mut deliver));
+                },
+            );
+            if heard == Heard::Message {
+                break;
+            }
+        }
+        // After a message the acknowledgement waits for the next poll: a reply may carry it first.
+        if heard == Heard::Record {
+            self.flush();
+        }
+        // Timers come last, since what would stop them may have been waiting in the socket.
+        if self.peers.deadline.is_some_and(|deadline| deadline <= now) {
+            self.peers.run_timers(now, heard == Heard::Message);
+        }
+        heard != Heard::Nothing
     }
-    pub fn handle(&mut self, _: ToRank<'_>) {
-        match *self {}
+
+    /// Takes a note from the daemon. Messages come out of the next poll.
+    pub fn handle(&mut self, note: ToRank<'_>) {
+        let peers = &mut self.peers;
+        match note {
+            ToRank::Relayed { datagram } => self.relayed.push_back(datagram.to_vec()),
+            ToRank::Found { rank, fact, value } => {
+                let Some(Some(peer)) = peers.by_rank.get_mut(rank as usize) else {
+                    return;
+                };
+                if fact == Fact::Left(peers.identity.epoch) {
+                    peers.stored -= peer.stored();
+                    peer.has_left = true;
+                } else if fact == Fact::Card(peers.identity.epoch) {
+                    for record in peer.start(&peers.identity, value) {
+                        peers.early -= record.len();
+                        self.relayed.push_back(record);
+                    }
+                    peers.defer(rank);
+                }
+            }
+            ToRank::Master(_) => {}
+        }
     }
-    pub fn drain_notes(&mut self, _: impl FnMut(FromRank<'_>) -> bool) {
-        match *self {}
+
+    /// Passes on what there is for the daemon, until `post` returns false.
+    #[inline]
+    pub fn drain_notes(&mut self, post: impl FnMut(FromRank<'_>) -> bool) {
+        self.peers.outlet.drain_notes(post);
     }
+
+    #[inline]
     pub fn has_notes(&self) -> bool {
-        match *self {}
+        self.peers.outlet.has_notes()
     }
+
+    /// When to poll even if nothing arrives.
     pub fn deadline(&self) -> Option<Instant> {
-        match *self {}
+        if self.peers.pending.is_empty() && self.relayed.is_empty() {
+            self.peers.deadline
+        } else {
+            Some(Instant::now())
+        }
     }
+
+    /// What to sleep on.
     pub fn sockets(&self) -> Vec<Arc<OwnedFd>> {
-        match *self {}
+        vec![Arc::clone(&self.watched)]
     }
+
+    /// Acknowledges at once. True when all that was sent has arrived, or its receiver has left.
     pub fn settle(&mut self) -> bool {
-        match *self {}
+        let (now, peers) = (Instant::now(), &mut self.peers);
+        let mut is_settled = true;
+        for index in 0..peers.known.len() {
+            let rank = peers.known[index];
+            let peer = peers.by_rank[rank as usize].as_mut().expect("it is known");
+            is_settled &= peer.settle(now, peers.identity.epoch, &mut peers.outlet);
+            peers.transmit(rank, now);
+        }
+        is_settled
+    }
+}
+
+/// The most that a poll has got from peers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Heard {
+    Nothing,
+    Record,
+    Message,
+}
+
+impl Peers {
+    /// The peer of that rank, whose card is asked for if it is new.
+    #[inline]
+    fn meet(&mut self, rank: Rank) -> &mut Peer {
+        self.by_rank[rank as usize].get_or_insert_with(|| {
+            self.known.push(rank);
+            self.outlet.look_up(rank, Fact::Card(self.identity.epoch));
+            Peer::new(rank)
+        })
+    }
+
+    #[inline]
+    fn defer(&mut self, rank: Rank) {
+        if !std::mem::replace(&mut self.meet(rank).is_pending, true) {
+            self.pending.push(rank);
+        }
+    }
+
+    fn transmit(&mut self, rank: Rank, now: Instant) {
+        let peer = self.by_rank[rank as usize].as_mut().expect("it is known");
+        peer.transmit(now, &mut self.outlet, &mut self.burst);
+        self.deadline = earliest(self.deadline, peer.deadline());
+    }
+
+    /// With `is_busy`, peers that the next flush will serve anyway are left to it.
+    fn run_timers(&mut self, now: Instant, is_busy: bool) {
+        self.deadline = None;
+        for index in 0..self.known.len() {
+            let rank = self.known[index];
+            let peer = self.meet(rank);
+            match peer.deadline() {
+                _ if is_busy && peer.is_pending => {}
+                Some(deadline) if deadline <= now => self.transmit(rank, now),
+                deadline => self.deadline = earliest(self.deadline, deadline),
+            }
+        }
+    }
+
+    fn receive(
+        &mut self,
+        now: Instant,
+        record: &mut [u8],
+        deliver: &mut impl FnMut(Rank, &[u8]),
+    ) -> Heard {
+        let Some(rank) = self.identity.sender(record) else {
+            return Heard::Nothing;
+        };
+        let has_room = self.early + record.len() <= MAX_EARLY;
+        let peer = self.meet(rank);
+        if let Some(early) = peer.early_records() {
+            if has_room {
+                early.push(record.to_vec());
+                self.early += record.len();
+            }
+            return Heard::Nothing;
+        }
+        let before = peer.stored();
+        let mut heard = Heard::Record;
+        let is_authentic = peer.receive(now, record, |message| {
+            heard = Heard::Message;
+            deliver(rank, message);
+        });
+        if !is_authentic {
+            return Heard::Nothing;
+        }
+        self.stored -= before - peer.stored();
+        self.defer(rank);
+        heard
     }
 }

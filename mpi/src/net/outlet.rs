@@ -1,0 +1,95 @@
+//! The ways out of a rank: sockets that only send, and notes for its daemon.
+//!
+//! Nothing is sent from the socket that receives. A firewall that tracks connections would then
+//! pass probes that it takes for replies, and drop the data that follows from another port.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use link::{Burst, Departure, Socket};
+use wire::Rank;
+use wire::rank::{Fact, FromRank};
+
+/// How many peers get a connected socket of their own. The others share one.
+const MAX_CONNECTED: usize = 32;
+/// With this many notes waiting, the relay is full.
+const MAX_NOTES: usize = 512;
+
+enum Note {
+    Publish(Fact, Vec<u8>),
+    Lookup(Rank, Fact),
+    Relay(Rank, Vec<u8>),
+}
+
+pub struct Outlet {
+    bind: IpAddr,
+    pub shared: Socket,
+    connected: usize,
+    notes: VecDeque<Note>,
+}
+
+impl Outlet {
+    pub fn new(bind: IpAddr) -> io::Result<Self> {
+        Ok(Self {
+            bind,
+            shared: Socket::sender(bind)?,
+            connected: 0,
+            notes: VecDeque::new(),
+        })
+    }
+
+    /// A socket for one peer, if one can be spared.
+    pub fn connect(&mut self, remote: SocketAddr) -> Option<Socket> {
+        if self.connected == MAX_CONNECTED {
+            return None;
+        }
+        let mut socket = Socket::sender(self.bind).ok()?;
+        socket.connect(remote).ok()?;
+        self.connected += 1;
+        Some(socket)
+    }
+
+    /// Takes back what [`Self::connect`] gave.
+    pub fn disconnect(&mut self, _: Socket) {
+        self.connected -= 1;
+    }
+
+    pub fn publish(&mut self, fact: Fact, value: Vec<u8>) {
+        self.notes.push_back(Note::Publish(fact, value));
+    }
+
+    pub fn look_up(&mut self, rank: Rank, fact: Fact) {
+        self.notes.push_back(Note::Lookup(rank, fact));
+    }
+
+    pub fn relay(&mut self, to: Rank, burst: &Burst) -> Departure {
+        if self.notes.len() >= MAX_NOTES {
+            return Departure::Busy;
+        }
+        self.notes.extend(
+            burst
+                .datagrams()
+                .map(|datagram| Note::Relay(to, datagram.to_vec())),
+        );
+        Departure::Sent
+    }
+
+    #[inline]
+    pub fn has_notes(&self) -> bool {
+        !self.notes.is_empty()
+    }
+
+    #[inline]
+    pub fn drain_notes(&mut self, mut post: impl FnMut(FromRank<'_>) -> bool) {
+        while let Some(note) = self.notes.front()
+            && post(match *note {
+                Note::Publish(fact, ref value) => FromRank::Publish { fact, value },
+                Note::Lookup(rank, fact) => FromRank::Lookup { rank, fact },
+                Note::Relay(to, ref datagram) => FromRank::Relay { to, datagram },
+            })
+        {
+            self.notes.pop_front();
+        }
+    }
+}
