@@ -13,7 +13,8 @@ pub struct Error(Box<Detail>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Detail {
     class: Class,
-    code: i32,
+    /// What a program's callback returned, if that is the failure.
+    callback_code: Option<i32>,
     message: String,
 }
 
@@ -23,7 +24,7 @@ impl Error {
     pub fn new(class: Class, message: impl fmt::Display) -> Self {
         Self(Box::new(Detail {
             class,
-            code: class as i32,
+            callback_code: None,
             message: message.to_string(),
         }))
     }
@@ -33,7 +34,7 @@ impl Error {
     pub fn from_callback(callback: &str, code: i32) -> Self {
         Self(Box::new(Detail {
             class: Class::from_code(code).unwrap_or(Class::Other),
-            code,
+            callback_code: Some(code),
             message: format!("the {callback} callback returned error code {code}"),
         }))
     }
@@ -44,7 +45,11 @@ impl Error {
 
     /// The class's number, or what a callback returned.
     pub fn code(&self) -> i32 {
-        self.0.code
+        self.0.callback_code.unwrap_or(self.0.class as i32)
+    }
+
+    pub fn is_from_callback(&self) -> bool {
+        self.0.callback_code.is_some()
     }
 }
 
