@@ -89,11 +89,12 @@ fn body(call: &Call, missing_chapter: Option<&str>) -> String {
 
 /// The object whose error handler hears of the call's failure.
 fn subject(call: &Call) -> String {
-    if call.name.starts_with("File_") && !call.name.contains("errhandler") {
+    if call.name.starts_with("File_") && call.name != "File_create_errhandler" {
         return "Subject::File".into();
     }
     let passed = |parameter: &&Parameter| !parameter.written;
     let subject = |parameter: &Parameter| match parameter.kind {
+        "Errhandler" if call.name.starts_with("Win_") => None,
         "Comm" | "Session" | "Errhandler" => {
             Some(format!("Subject::{}({}_)", parameter.kind, parameter.name))
         }
