@@ -1,11 +1,11 @@
 //! Where things lie in a region. Every offset follows from the number of ranks.
 //!
-//! In order: a preamble, the seats, a pool per rank, the daemon's rings, the ranks' rings, and the
-//! job's description. Pages exist only once touched.
+//! In order: a preamble, the seats, a desk and a pool per rank, the daemon's rings, the ranks' rings,
+//! and the job's description. Pages exist only once touched.
 
 use std::ops::Range;
 
-use crate::{MAX_NOTE, pool, seat::Seat};
+use crate::{MAX_NOTE, desk, pool, seat::Seat};
 
 const KIB: usize = 1024;
 const PAGE: usize = 4 * KIB;
@@ -45,6 +45,12 @@ impl Layout {
         PREAMBLE + seat * size_of::<Seat>()
     }
 
+    pub fn desk(&self, seat: usize) -> Range<usize> {
+        assert!(seat < self.ranks);
+        let start = self.desks() + seat * desk::SIZE;
+        start..start + desk::SIZE
+    }
+
     pub fn pool(&self, seat: usize) -> Range<usize> {
         assert!(seat < self.ranks);
         let start = self.pools() + seat * pool::SIZE;
@@ -68,8 +74,12 @@ impl Layout {
         self.rank_rings() + self.ranks * self.ranks * self.rank_ring
     }
 
-    fn pools(&self) -> usize {
+    fn desks(&self) -> usize {
         (self.seat(self.ranks) + size_of::<Seat>()).next_multiple_of(PAGE)
+    }
+
+    fn pools(&self) -> usize {
+        self.desks() + self.ranks * desk::SIZE
     }
 
     fn daemon_rings(&self) -> usize {
@@ -92,13 +102,13 @@ mod tests {
     }
 
     #[test]
-    fn pools_and_rings_never_overlap() {
+    fn desks_pools_and_rings_never_overlap() {
         for ranks in [1, 2, 17, MAX_RANKS] {
             let layout = Layout::new(ranks);
             let mut parts: Vec<_> = (0..ranks).map(|seat| layout.pool(seat)).collect();
             for rank in 0..ranks {
                 parts.extend((0..=ranks).map(|to| layout.ring(rank, to)));
-                parts.push(layout.ring(ranks, rank));
+                parts.extend([layout.ring(ranks, rank), layout.desk(rank)]);
             }
             parts.sort_by_key(|part| part.start);
             assert!(layout.seat(ranks) + size_of::<Seat>() <= parts[0].start);

@@ -17,6 +17,8 @@ mod bell;
 #[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]
+mod desk;
+#[cfg(not(loom))]
 mod ends;
 #[cfg(not(loom))]
 mod layout;
@@ -37,6 +39,7 @@ pub use ring::{Corrupt, Head};
 pub use {
     bell::Bell,
     daemon_port::DaemonPort,
+    desk::{Desk, MAX_ANSWER, Way},
     neighbour::{Neighbour, allow_reads_by_descendants_of},
     port::{Port, SeatTaken},
     region::{Region, RegionError},

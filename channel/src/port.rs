@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::alarm::Event;
 use crate::atomic::Ordering::Relaxed;
+use crate::desk::Desk;
 use crate::ends::{Ends, Incoming, Outgoing};
 use crate::neighbour::{self, Neighbour};
 use crate::pool::{self, Pages, Pool};
@@ -52,6 +53,10 @@ impl Port {
                 self.pool.lend(loans, ring.position(), pages);
             }
         }
+    }
+
+    pub fn desk(&self) -> Desk {
+        Desk::new(&self.ends.region, self.ends.seat)
     }
 
     /// How many programs have taken this seat, this one included.

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod header;
+pub mod inspect;
 pub mod rank;
 
 /// A process's number in its job's world communicator.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use wire::Rank;
 
 use super::circle::{Circle, Terrain};
-use crate::runtime::Runtime;
+use crate::runtime::{Nameplate, Runtime};
 use crate::{Error, Result, ensure};
 
 /// Tags come in three ranges of this size: for calls in sequence, persistent ones and named ones.
@@ -28,6 +28,7 @@ pub(super) struct Roster {
     calls: Cell<u32>,
     persistent_calls: Cell<u32>,
     geography: OnceCell<Geography>,
+    nameplate: Rc<Nameplate>,
 }
 
 struct Geography {
@@ -95,6 +96,7 @@ impl Team {
         let (calls, persistent_calls, geography) = Default::default();
         let (me, host_terrain) = (me as usize, Terrain::of_host(runtime.world().crowded));
         Self(Rc::new(Roster {
+            nameplate: runtime.nameplate(context, &members, remote.as_ref()),
             runtime,
             context,
             members,
@@ -124,6 +126,11 @@ impl Team {
         self.0.me
     }
 
+    /// Sets what `mpihost why` calls the communicator.
+    pub fn set_name(&self, name: &str) {
+        self.0.nameplate.name.replace(name.to_owned());
+    }
+
     /// The number of members on this side.
     #[inline]
     pub fn size(&self) -> usize {
@@ -139,7 +146,9 @@ impl Team {
     /// The next collective operation. All members must make their calls in the same order.
     #[inline]
     pub fn call(&self) -> Call {
-        self.call_in(0, draw(&self.0.calls))
+        let call = self.call_in(0, draw(&self.0.calls));
+        self.0.runtime.note_collective(self.0.context, call.tag);
+        call
     }
 
     /// The next persistent operation, whose tag no later call takes while it lives.

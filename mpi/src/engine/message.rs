@@ -15,8 +15,21 @@ pub struct Envelope {
     pub tag: i32,
 }
 
+impl Envelope {
+    /// Describes this message, as exchanged with `peer`.
+    #[inline]
+    pub(super) fn label(self, peer: Rank) -> Pattern {
+        Pattern {
+            context: self.context,
+            source: Some(self.source),
+            tag: Some(self.tag),
+            peer: Some(peer),
+        }
+    }
+}
+
 /// The messages that a receive or probe takes. `None` is a wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pattern {
     pub context: u64,
     pub source: Option<u32>,

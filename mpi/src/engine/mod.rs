@@ -2,6 +2,7 @@
 //!
 //! Only the runtime calls this. Nothing here blocks or runs the program's code.
 
+mod account;
 mod message;
 mod paths;
 mod protocol;
@@ -13,7 +14,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use channel::{Awaited, Corrupt, Phase, Port};
+use channel::{Awaited, Corrupt, Desk, Phase, Port, Way};
 use wire::Rank;
 use wire::rank::{Fact, FromRank, JobInfo, ToRank};
 
@@ -72,7 +73,10 @@ impl Engine {
         mode: SendMode,
     ) -> Option<Ticket> {
         let ticket = match self.paths.route(to) {
-            Route::Seat(_) | Route::Network => {
+            route @ (Route::Seat(_) | Route::Network) => {
+                if route != Route::Network {
+                    self.paths.desk.count(Way::Ring, data.len() as u64);
+                }
                 self.protocol
                     .send(&mut self.paths, to, envelope, data, mode)?
             }
@@ -303,6 +307,10 @@ impl Engine {
             remote.network.flush();
             self.paths.post_network_notes();
         }
+    }
+
+    pub fn desk(&self) -> Desk {
+        self.paths.desk.clone()
     }
 
     pub fn remote(&mut self) -> Option<&mut Remote> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use channel::{Head, Neighbour, Port};
+use channel::{Desk, Head, Neighbour, Port, Way};
 use wire::Rank;
 use wire::rank::{FromRank, JobInfo};
 
@@ -32,6 +32,9 @@ pub enum Route {
 pub struct Paths {
     pub port: Port,
     pub remote: Option<Remote>,
+    pub desk: Desk,
+    /// How many frames have left.
+    pub frames: u64,
     routes: Vec<Route>,
     /// The rank in each seat.
     seated: Vec<Rank>,
@@ -60,6 +63,8 @@ impl Paths {
             routes[0] = Route::Master;
         }
         Self {
+            desk: port.desk(),
+            frames: 0,
             port,
             remote,
             routes,
@@ -91,6 +96,9 @@ impl Paths {
             remote
                 .network
                 .drain_notes(|note| post(&mut self.port, &mut self.note, note));
+            let [direct, relayed] = remote.network.take_sent();
+            self.desk.count(Way::Direct, direct);
+            self.desk.count(Way::Relay, relayed);
         }
     }
 
@@ -152,10 +160,12 @@ impl Carrier for Paths {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Option<usize> {
-        match self.route(to) {
+        let sent = match self.route(to) {
             Route::Seat(seat) => self.port.send(seat.into(), head, piece(len), fill),
             _ => self.put_remote(to, head, len, fill),
-        }
+        }?;
+        self.frames += 1;
+        Some(sent)
     }
 
     #[inline]

@@ -205,6 +205,17 @@ impl Network {
         vec![Arc::clone(&self.watched)]
     }
 
+    /// The bytes of datagrams that have left since the last call: directly, and by relay.
+    #[inline]
+    pub fn take_sent(&mut self) -> [u64; 2] {
+        std::mem::take(&mut self.peers.outlet.sent)
+    }
+
+    /// Whether all that was sent has arrived, and all that has arrived is delivered.
+    pub fn is_idle(&self) -> bool {
+        self.peers.stored == 0 && self.relayed.is_empty()
+    }
+
     /// Acknowledges at once. True when all that was sent has arrived, or its receiver has left.
     pub fn settle(&mut self) -> bool {
         let (now, peers) = (Instant::now(), &mut self.peers);

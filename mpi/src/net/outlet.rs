@@ -27,6 +27,8 @@ pub struct Outlet {
     pub shared: Socket,
     connected: usize,
     notes: VecDeque<Note>,
+    /// See `Network::take_sent`.
+    pub sent: [u64; 2],
 }
 
 impl Outlet {
@@ -36,6 +38,7 @@ impl Outlet {
             shared: Socket::sender(bind)?,
             connected: 0,
             notes: VecDeque::new(),
+            sent: [0; 2],
         })
     }
 

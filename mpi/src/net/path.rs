@@ -132,6 +132,8 @@ impl Path {
     }
 
     fn send(&mut self, outlet: &mut Outlet, burst: &Burst) -> Departure {
+        let is_relayed = matches!(self.way, Way::Relay { .. });
+        outlet.sent[usize::from(is_relayed)] += burst.bytes().len() as u64;
         let Way::Direct {
             address,
             socket,

@@ -11,6 +11,7 @@ mod sleep;
 pub mod testing;
 mod threads;
 mod wait;
+mod witness;
 mod world;
 
 use std::cell::{Cell, RefCell};
@@ -26,6 +27,8 @@ pub use self::boot::AttachError;
 use self::boot::Berth;
 use self::threads::Threads;
 pub use self::threads::Unlock;
+pub use self::witness::Nameplate;
+use self::witness::Witness;
 pub use self::world::World;
 use crate::buffer::Buffer;
 use crate::engine::Engine;
@@ -53,6 +56,7 @@ pub struct Runtime {
     /// Whether the future being polled has a caller waiting for it, and so may spin.
     is_blocking: Cell<bool>,
     threads: Threads,
+    witness: Witness,
 }
 
 /// The process that has finalized a job on several hosts, and its engine.
@@ -68,6 +72,7 @@ impl Runtime {
 
     fn start(world: World, mut engine: Engine, bell: Bell) -> Result<&'static Self, AttachError> {
         let bell = Arc::new(bell);
+        let witness = Witness::new(engine.desk());
         let home = if engine.remote().is_some() {
             os::at_exit(leave);
             Home::Shared(deputy::start(engine, Arc::clone(&bell))?)
@@ -82,6 +87,7 @@ impl Runtime {
             tasks,
             is_blocking,
             threads,
+            witness,
         })))
     }
 

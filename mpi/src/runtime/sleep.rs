@@ -29,10 +29,25 @@ pub struct Patience {
     rounds: u32,
     since: Option<Instant>,
     waited: Duration,
+    /// When the wait first went idle, if something has moved since.
+    began: Option<Instant>,
     pub nap: Nap,
 }
 
 impl Patience {
+    /// Starts again, because something has moved.
+    #[inline]
+    pub fn renew(&mut self) {
+        *self = Self {
+            began: self.began.or(self.since),
+            ..Self::default()
+        };
+    }
+
+    pub fn began(&self) -> Instant {
+        self.began.or(self.since).unwrap_or_else(Instant::now)
+    }
+
     /// With `must_share`, spinning would only keep from running whoever we wait for.
     #[inline]
     pub fn next(&mut self, must_share: bool) -> Step {

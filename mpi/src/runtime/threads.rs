@@ -12,6 +12,8 @@ pub type Unlock = fn(&mut dyn FnMut());
 #[derive(Default)]
 pub struct Threads {
     pub unlock: Cell<Option<Unlock>>,
+    /// The name of the call that the running thread is in.
+    pub call: Cell<Option<&'static &'static str>>,
     /// Whether a thread has armed the bell.
     pub has_watcher: Cell<bool>,
     followers: Cell<usize>,
@@ -39,9 +41,11 @@ impl Threads {
             return work();
         };
         let (mut work, mut result) = (Some(work), None);
+        let call = self.call.get();
         self.away.set(self.away.get() + 1);
         unlock(&mut || result = work.take().map(|work| work()));
         self.away.set(self.away.get() - 1);
+        self.call.set(call);
         result.expect("the hook runs its argument once")
     }
 

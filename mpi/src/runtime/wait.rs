@@ -23,8 +23,14 @@ fn poll_once<T>(future: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<
 impl Runtime {
     /// One round of progress, for a call that must not wait.
     pub fn progress(&self) {
+        if self.advance() {
+            return;
+        }
+        if self.witness.is_asked() {
+            self.testify(None, &mut || false);
+        }
         // A program that polls in a loop would otherwise keep its peers off the CPU.
-        if !self.advance() && self.world.crowded {
+        if self.world.crowded {
             self.unlocked(std::thread::yield_now);
         }
     }
@@ -38,19 +44,22 @@ impl Runtime {
                 return value;
             }
             if self.advance() {
-                patience = Patience::default();
+                patience.renew();
                 continue;
             }
             match patience.next(self.world.crowded || self.threads.has_company()) {
                 Step::Spin => self.unlocked(std::hint::spin_loop),
-                Step::Yield => self.unlocked(std::thread::yield_now),
-                Step::Sleep => {
+                Step::Yield if !self.witness.is_asked() => self.unlocked(std::thread::yield_now),
+                Step::Yield | Step::Sleep => {
                     let mut value = None;
-                    if self.sleep_unless(&mut patience.nap, &mut || {
+                    let is_ready = &mut || {
                         value = ready();
                         value.is_some()
-                    }) {
-                        patience = Patience::default();
+                    };
+                    if self.witness.is_asked() {
+                        self.testify(Some(patience.began()), is_ready);
+                    } else if self.sleep_unless(&mut patience.nap, is_ready) {
+                        patience.renew();
                     }
                     if let Some(value) = value {
                         return value;
@@ -87,7 +96,7 @@ impl Runtime {
 
     /// Moves messages and tasks. True if anything moved.
     #[inline]
-    fn advance(&self) -> bool {
+    pub(super) fn advance(&self) -> bool {
         let mut moved = self.with_sound_engine(Engine::progress);
         if !self.tasks.borrow().is_empty() {
             moved |= self.run_tasks();
@@ -123,7 +132,7 @@ impl Runtime {
         self.bell.arm(awaited);
         let has_news = self.advance() | is_ready();
         let (watch, now_awaited) = self.with_engine(|engine| (engine.watch(), engine.awaited()));
-        if !has_news && awaited == now_awaited {
+        if !has_news && awaited == now_awaited && !self.witness.is_asked() {
             self.unlocked(|| nap.take(&self.bell, &watch));
         }
         self.bell.disarm();

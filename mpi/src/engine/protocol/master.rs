@@ -98,7 +98,13 @@ impl Master {
 
 impl Protocol {
     pub fn send_to_master(&mut self, tag: i32, data: &Buffer) -> Ticket {
-        let send = self.requests.add(data, State::Sending { to: 0 });
+        let label = Pattern {
+            context: WORLD_CONTEXT,
+            source: None,
+            tag: Some(tag),
+            peer: Some(0),
+        };
+        let send = self.requests.add(data, State::Sending { to: 0 }, label);
         self.master
             .as_mut()
             .expect("a job with a master")

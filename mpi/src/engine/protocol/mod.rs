@@ -13,6 +13,7 @@ mod requests;
 mod send;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -28,7 +29,7 @@ pub use self::receive::Handled;
 use self::receive::{Inflow, Waiting};
 use self::requests::{Requests, State};
 use self::send::Outbox;
-use super::message::{Failure, Outcome, Ticket};
+use super::message::{Failure, Outcome, Pattern, Ticket};
 use super::slab::{Id, Slab};
 use crate::buffer::Buffer;
 
@@ -96,6 +97,8 @@ pub struct Protocol {
     /// The receive between `begin_fetch` and `end_fetch`.
     timed: Option<Id>,
     master: Option<Master>,
+    /// The last probe that found nothing.
+    missed_probe: Option<Pattern>,
 }
 
 impl Protocol {
@@ -128,6 +131,7 @@ impl Protocol {
             last_token: 0,
             timed: None,
             master: None,
+            missed_probe: None,
         }
     }
 
@@ -179,7 +183,9 @@ impl Protocol {
 
     /// An operation that has failed at once, as no path leads to `peer`.
     pub fn unreachable(&mut self, peer: Rank) -> Ticket {
-        let id = self.requests.add(&Buffer::empty(), State::Posted);
+        let id = self
+            .requests
+            .add(&Buffer::empty(), State::Posted, Pattern::default());
         self.requests.fail(id, Failure::Unreachable(peer));
         Ticket(id)
     }

@@ -31,7 +31,7 @@ pub enum Content {
 }
 
 impl Waiting {
-    fn arrival(&self) -> Arrival {
+    pub fn arrival(&self) -> Arrival {
         let len = match &self.content {
             Content::Eager { len, .. } | Content::Offered(Offer { len, .. }) => *len,
             Content::FromMaster(bytes) => bytes.len(),
@@ -71,7 +71,7 @@ pub enum Handled {
 impl Protocol {
     #[inline]
     pub fn receive(&mut self, pattern: Pattern, into: &Buffer) -> Ticket {
-        let receive = self.requests.add(into, State::Posted);
+        let receive = self.requests.add(into, State::Posted, pattern);
         match self.unexpected.take(pattern) {
             Some(message) => self.hand_over(message, receive),
             None => {
@@ -118,20 +118,27 @@ impl Protocol {
     pub fn probe(&mut self, pattern: Pattern) -> Option<Arrival> {
         match self.unexpected.peek(pattern) {
             Some(message) => Some(self.waiting[message].arrival()),
-            None => self.master.as_ref()?.probe(pattern),
+            None => {
+                self.missed_probe = Some(pattern);
+                self.master.as_ref()?.probe(pattern)
+            }
         }
     }
 
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Claimed, Arrival)> {
         let message = match self.unexpected.take(pattern) {
             Some(message) => message,
-            None => self.waiting.insert(self.master.as_mut()?.claim(pattern)?),
+            None => {
+                self.missed_probe = Some(pattern);
+                self.waiting.insert(self.master.as_mut()?.claim(pattern)?)
+            }
         };
         Some((Claimed(message), self.waiting[message].arrival()))
     }
 
     pub fn receive_claimed(&mut self, message: Claimed, into: &Buffer) -> Ticket {
-        let receive = self.requests.add(into, State::Posted);
+        let Waiting { peer, envelope, .. } = self.waiting[message.0];
+        let receive = self.requests.add(into, State::Posted, envelope.label(peer));
         self.hand_over(message.0, receive);
         Ticket(receive)
     }

@@ -1,9 +1,11 @@
 //! The sends and receives under way, each finished when all its bytes are accounted for.
 
+use std::cell::Cell;
+
 use wire::Rank;
 
 use crate::buffer::Buffer;
-use crate::engine::message::{Envelope, Failure, Outcome};
+use crate::engine::message::{Envelope, Failure, Outcome, Pattern};
 use crate::engine::slab::{Id, Slab};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,9 @@ pub struct Request {
     pub unsettled: usize,
     /// Nobody will ask for the outcome.
     pub released: bool,
+    /// What it is for, and whether the program has found it unfinished: see `unfinished`.
+    pub label: Pattern,
+    pub is_awaited: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -32,13 +37,15 @@ pub struct Requests(Slab<Request>);
 
 impl Requests {
     #[inline]
-    pub fn add(&mut self, buffer: &Buffer, state: State) -> Id {
+    pub fn add(&mut self, buffer: &Buffer, state: State, label: Pattern) -> Id {
         self.0.insert(Request {
             buffer: buffer.clone(),
             state,
             outcome: Outcome::default(),
             unsettled: buffer.len(),
             released: false,
+            label,
+            is_awaited: Cell::new(false),
         })
     }
 
@@ -94,6 +101,7 @@ impl Requests {
     #[inline]
     pub fn outcome(&self, id: Id) -> Option<Outcome> {
         let request = &self.0[id];
+        request.is_awaited.set(true);
         (request.state == State::Done).then_some(request.outcome)
     }
 

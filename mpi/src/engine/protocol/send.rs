@@ -90,7 +90,9 @@ impl Protocol {
         data: &Buffer,
         step: Step,
     ) -> Ticket {
-        let send = self.requests.add(data, State::Sending { to });
+        let send = self
+            .requests
+            .add(data, State::Sending { to }, envelope.label(to));
         self.outbox(to).messages.push_back(Queued {
             send,
             envelope,
