@@ -13,32 +13,43 @@ const _: () = assert!(
 );
 
 /// How many numbers are converted at a time.
-const BATCH: usize = 256;
+const BATCH: usize = 128;
+const STAGE: usize = BATCH * size_of::<u128>();
 
 impl Datatype {
     /// Converts the elements of `native` into `external`, which has room for exactly them.
-    pub fn pack_external(&self, native: &Buffer, external: &mut [u8]) {
-        let (mut stage, mut at) = ([0; 16 * BATCH], 0);
+    pub fn pack_external(&self, native: &Buffer, external: &Buffer) {
+        let (mut inside, mut outside, mut at) = ([0; STAGE], [0; STAGE], 0);
         self.visit_batches(native, |number, offset, count| {
-            let stage = &mut stage[..count * number.size];
-            native.read(offset, stage);
-            for value in stage.chunks_exact(number.size) {
-                number.encode(value, &mut external[at..][..number.external]);
-                at += number.external;
-            }
+            let (inside, outside) = (
+                &mut inside[..count * number.size],
+                &mut outside[..count * number.external],
+            );
+            native.read(offset, inside);
+            let values = inside
+                .chunks_exact(number.size)
+                .zip(outside.chunks_exact_mut(number.external));
+            values.for_each(|(inside, outside)| number.encode(inside, outside));
+            external.write(at, outside);
+            at += outside.len();
         });
     }
 
     /// The reverse of [`Datatype::pack_external`].
-    pub fn unpack_external(&self, external: &[u8], native: &Buffer) {
-        let (mut stage, mut at) = ([0; 16 * BATCH], 0);
+    pub fn unpack_external(&self, external: &Buffer, native: &Buffer) {
+        let (mut inside, mut outside, mut at) = ([0; STAGE], [0; STAGE], 0);
         self.visit_batches(native, |number, offset, count| {
-            let stage = &mut stage[..count * number.size];
-            for value in stage.chunks_exact_mut(number.size) {
-                number.decode(&external[at..][..number.external], value);
-                at += number.external;
-            }
-            native.write(offset, stage);
+            let (inside, outside) = (
+                &mut inside[..count * number.size],
+                &mut outside[..count * number.external],
+            );
+            external.read(at, outside);
+            let values = inside
+                .chunks_exact_mut(number.size)
+                .zip(outside.chunks_exact(number.external));
+            values.for_each(|(inside, outside)| number.decode(outside, inside));
+            native.write(offset, inside);
+            at += outside.len();
         });
     }
 

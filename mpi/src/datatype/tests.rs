@@ -187,13 +187,13 @@ fn external32_is_big_endian_with_four_byte_longs_and_binary128() {
     let three = crate::op::LongDoubleFormat::from_i128(3).value.to_bits();
     let native = Buffer::from_bytes(&[&three.to_le_bytes()[..], &(-2_i64).to_le_bytes()].concat());
 
-    let mut external = vec![0; datatype.external_size()];
-    datatype.pack_external(&native, &mut external);
+    let external = Buffer::zeroed(datatype.external_size());
+    datatype.pack_external(&native, &external);
     let back = Buffer::zeroed(native.len());
     datatype.unpack_external(&external, &back);
 
     assert_eq!(
-        external,
+        external.to_vec(),
         [&[0x40, 0, 0x80][..], &[0; 13], &[0xff, 0xff, 0xff, 0xfe]].concat()
     );
     assert_eq!(back.to_vec(), native.to_vec());

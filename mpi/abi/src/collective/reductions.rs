@@ -1,0 +1,260 @@
+//! Collectives that combine the ranks' data.
+
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use mpi::buffer::Buffer;
+use mpi::collective::Blocks;
+use mpi::datatype::Datatype;
+use mpi::op::Reduction;
+use mpi::{Result, ensure};
+
+use super::side::Memory;
+use super::{Form, Rooted};
+use crate::argument::Counts;
+use crate::comm::Comm;
+use crate::datatype;
+use crate::handle::{CommHandle, DatatypeHandle, OpHandle};
+use crate::library::Library;
+
+exports!("reductions");
+
+/// The arguments that all reductions have.
+struct Operands {
+    send: Memory,
+    receive: Memory,
+    datatype: Datatype,
+    op: Reduction,
+}
+
+impl Operands {
+    #[inline(always)]
+    fn new(
+        library: &'static Library,
+        sendbuf: *mut c_void,
+        recvbuf: *mut c_void,
+        handle: DatatypeHandle,
+        op: OpHandle,
+    ) -> Result<Self> {
+        let datatype = datatype::committed(library, handle)?;
+        let op = crate::op::reduction(library, op, handle, &datatype)?;
+        Ok(Self {
+            send: Memory(sendbuf),
+            receive: Memory(recvbuf),
+            datatype,
+            op,
+        })
+    }
+
+    /// The operand of a rank that also gets a result, and so may work in place.
+    #[inline(always)]
+    fn mine(&self, comm: &Comm, count: usize) -> Result<Buffer> {
+        ensure!(
+            !self.send.is_same(self.receive) || count == 0,
+            Buffer,
+            "the send and receive buffers are the same; pass MPI_IN_PLACE as the send buffer"
+        );
+        let in_place = self.send.is_in_place() && !comm.is_inter();
+        if in_place { self.receive } else { self.send }.elements(count, &self.datatype)
+    }
+
+    #[inline(always)]
+    fn out(&self, count: usize) -> Result<Buffer> {
+        self.receive.elements(count, &self.datatype)
+    }
+}
+
+fn reduce(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = library.comm(comm)?;
+    let rooted = Rooted::new(comm.team(), root)?;
+    if !rooted.is_here() && !rooted.takes_part() {
+        return form.launch(library, comm, async |call| call.across().map(drop));
+    }
+    let (count, operands) = (
+        datatype::count(count)?,
+        Operands::new(library, sendbuf, recvbuf, datatype, op)?,
+    );
+    let (mine, out) = match (rooted.takes_part(), rooted.is_here()) {
+        (true, true) => (operands.mine(&comm, count)?, operands.out(count)?),
+        (true, false) => (
+            operands.send.elements(count, &operands.datatype)?,
+            Buffer::empty(),
+        ),
+        (false, _) => (Buffer::empty(), operands.out(count)?),
+    };
+    let op = operands.op;
+    match rooted {
+        Rooted::Within { root, .. } => form.launch(library, comm, async move |call| {
+            call.reduce(root, &mine, &out, &op).await
+        }),
+        Rooted::Across(root) => form.launch(library, comm, async move |call| {
+            call.across()?.reduce(root, &mine, &out, &op).await
+        }),
+    }
+}
+
+fn allreduce(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = library.comm(comm)?;
+    let (count, operands) = (
+        datatype::count(count)?,
+        Operands::new(library, sendbuf, recvbuf, datatype, op)?,
+    );
+    let (mine, out, op) = (
+        operands.mine(&comm, count)?,
+        operands.out(count)?,
+        operands.op,
+    );
+    if comm.is_inter() {
+        return form.launch(library, comm, async move |call| {
+            call.across()?.allreduce(&mine, &out, &op).await
+        });
+    }
+    form.launch(library, comm, async move |call| {
+        call.allreduce(&mine, &out, &op).await
+    })
+}
+
+fn reduce_scatter_block(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = library.comm(comm)?;
+    let (count, operands) = (
+        datatype::count(count)?,
+        Operands::new(library, sendbuf, recvbuf, datatype, op)?,
+    );
+    let ranks = comm.team().size();
+    let mine = Blocks::split(operands.mine(&comm, count.saturating_mul(ranks))?, ranks);
+    scatter_result(library, comm, operands, mine, count, form)
+}
+
+fn reduce_scatter(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    counts: Counts,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = library.comm(comm)?;
+    let counts: Vec<usize> = counts
+        .iter(comm.team().size())?
+        .map(datatype::count)
+        .collect::<Result<_>>()?;
+    let operands = Operands::new(library, sendbuf, recvbuf, datatype, op)?;
+    let whole = operands.mine(&comm, counts.iter().copied().fold(0, usize::saturating_add))?;
+    let mine = Blocks::cut(
+        &whole,
+        counts.iter().map(|count| count * operands.datatype.size()),
+    );
+    let count = counts[comm.team().me()];
+    scatter_result(library, comm, operands, mine, count, form)
+}
+
+fn scatter_result(
+    library: &'static Library,
+    comm: Rc<Comm>,
+    operands: Operands,
+    mine: Blocks,
+    count: usize,
+    form: Form,
+) -> Result<()> {
+    let (out, in_place, op) = (
+        operands.out(count)?,
+        operands.send.is_in_place(),
+        operands.op,
+    );
+    if comm.is_inter() {
+        return form.launch(library, comm, async move |call| {
+            call.across()?.reduce_scatter(&mine, &out, &op).await
+        });
+    }
+    form.launch(library, comm, async move |call| {
+        call.reduce_scatter(&mine, &out, in_place, &op).await
+    })
+}
+
+fn scan(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = ordered(library, comm)?;
+    let (count, operands) = (
+        datatype::count(count)?,
+        Operands::new(library, sendbuf, recvbuf, datatype, op)?,
+    );
+    let (mine, out, op) = (
+        operands.mine(&comm, count)?,
+        operands.out(count)?,
+        operands.op,
+    );
+    form.launch(library, comm, async move |call| {
+        call.scan(&mine, &out, &op).await
+    })
+}
+
+fn exscan(
+    library: &'static Library,
+    sendbuf: *mut c_void,
+    recvbuf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = ordered(library, comm)?;
+    let (count, operands) = (
+        datatype::count(count)?,
+        Operands::new(library, sendbuf, recvbuf, datatype, op)?,
+    );
+    let out = if comm.team().me() == 0 {
+        Buffer::empty()
+    } else {
+        operands.out(count)?
+    };
+    let (mine, op) = (operands.mine(&comm, count)?, operands.op);
+    form.launch(library, comm, async move |call| {
+        call.exclusive_scan(&mine, &out, &op).await
+    })
+}
+
+/// A communicator whose ranks come one before another.
+fn ordered(library: &'static Library, comm: CommHandle) -> Result<Rc<Comm>> {
+    let comm = library.comm(comm)?;
+    ensure!(!comm.is_inter(), Comm, "a scan needs an intracommunicator");
+    Ok(comm)
+}
