@@ -3,6 +3,8 @@
 //! Its owner feeds it records, and calls [`Link::poll_transmit`] until that has nothing more:
 //! after sending, after receiving, and at [`Link::deadline`].
 
+#[cfg(test)]
+mod tests;
 mod transmit;
 
 use std::time::{Duration, Instant};

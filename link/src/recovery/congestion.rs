@@ -1,6 +1,6 @@
 //! NewReno congestion control (RFC 9002, section 7), with windows sized for a LAN.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Sent;
 use crate::{Burst, MAX_DATAGRAM};
@@ -9,6 +9,9 @@ use crate::{Burst, MAX_DATAGRAM};
 const INITIAL_WINDOW: usize = 2 * Burst::MAX_LEN;
 /// Enough records in flight that a loss shows as a gap, not as a timeout.
 const MIN_WINDOW: usize = 8 * MAX_DATAGRAM;
+/// The window grows by a datagram per millisecond of round trip, up to this many. With only one,
+/// senders behind a deep queue take seconds to even out.
+const MAX_GROWTH: u128 = 8;
 
 pub struct Congestion {
     window: usize,
@@ -64,7 +67,7 @@ impl Congestion {
         self.recovery_start.is_some_and(|start| sent.at < start)
     }
 
-    pub fn on_acked(&mut self, sent: &Sent, in_flight: usize) {
+    pub fn on_acked(&mut self, sent: &Sent, in_flight: usize, rtt: Duration) {
         // A window that is not used has not been tested (RFC 9002, 7.8).
         if in_flight < self.window / 4 || self.is_answered(sent) {
             return;
@@ -75,7 +78,7 @@ impl Congestion {
             self.acked += sent.len;
             if self.acked >= self.window {
                 self.acked -= self.window;
-                self.window += MAX_DATAGRAM;
+                self.window += MAX_DATAGRAM * rtt.as_millis().clamp(1, MAX_GROWTH) as usize;
             }
         }
         self.window = self.window.min(self.max_window);

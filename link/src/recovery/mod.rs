@@ -128,7 +128,7 @@ impl Recovery {
                         .sample(now.saturating_duration_since(sent.at), delay);
                 }
                 self.in_flight -= sent.weight();
-                self.congestion.on_acked(&sent, before);
+                self.congestion.on_acked(&sent, before, self.rtt.smoothed());
                 self.shape.on_acked(now, sent.len);
                 report(&sent, Fate::Arrived);
             }
@@ -191,11 +191,8 @@ impl Recovery {
 
     /// Declares overdue records lost. Returns whether a probe must be sent.
     pub fn on_timeout(&mut self, now: Instant, mut report: impl FnMut(&Sent, Fate)) -> bool {
+        self.detect_loss(now, &mut report);
         if self.deadline().is_none_or(|at| now < at) {
-            return false;
-        }
-        if self.flight[0].number < self.acked_end {
-            self.detect_loss(now, report);
             return false;
         }
         self.probes = self.probes.saturating_add(1);
