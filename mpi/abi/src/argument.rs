@@ -183,15 +183,19 @@ impl Counts {
         }
     }
 
+    pub fn iter(&self, len: usize) -> Result<impl Iterator<Item = i64>> {
+        let (narrow, wide) = match self {
+            Self::Narrow(array) => (array.slice(len)?, &[][..]),
+            Self::Wide(array) => (&[][..], array.slice(len)?),
+        };
+        Ok(narrow
+            .iter()
+            .map(|&value| value.into())
+            .chain(wide.iter().copied()))
+    }
+
     pub fn to_vec(self, len: usize) -> Result<Vec<i64>> {
-        Ok(match self {
-            Self::Narrow(array) => array
-                .slice(len)?
-                .iter()
-                .map(|&value| value.into())
-                .collect(),
-            Self::Wide(array) => array.slice(len)?.to_vec(),
-        })
+        Ok(self.iter(len)?.collect())
     }
 }
 

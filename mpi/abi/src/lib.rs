@@ -23,6 +23,7 @@ macro_rules! exports {
 
 mod argument;
 mod callback;
+mod collective;
 mod comm;
 mod datatype;
 mod entry;
@@ -30,6 +31,7 @@ mod environment;
 mod handle;
 mod library;
 mod lock;
+mod op;
 mod point;
 mod request;
 mod status;

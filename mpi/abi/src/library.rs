@@ -14,8 +14,10 @@ use mpi::{Result, error};
 use crate::attribute::Attributes;
 use crate::comm::{Comm, Comms};
 use crate::constants::MPI_ERRORS_RETURN;
+use crate::datatype::Datatypes;
 use crate::environment::session::Session;
 use crate::handle::*;
+use crate::op::Ops;
 use crate::point::{Attachment, Message};
 use crate::request::Operation;
 
@@ -28,6 +30,8 @@ pub struct Library {
     users: Cell<usize>,
     pub comms: Comms,
     /// Each with the session that it descends from.
+    pub datatypes: Datatypes,
+    pub ops: Ops,
     pub groups: Table<GroupHandle, (Group, Option<Rc<Session>>)>,
     pub requests: Table<RequestHandle, Operation>,
     pub messages: Table<MessageHandle, Message>,
@@ -88,6 +92,8 @@ impl Library {
             runtime: Runtime::attach().map_err(|cause| error!(Other, "{cause}"))?,
             users: Cell::new(0),
             comms: Default::default(),
+            datatypes: Default::default(),
+            ops: Default::default(),
             groups: Default::default(),
             requests: Default::default(),
             messages: Default::default(),

@@ -383,7 +383,7 @@ fn type_dup(library: &Library, old: DatatypeHandle, new: New) -> Result<()> {
     copy.is_committed.set(original.is_committed.get());
     new.set(MPI_DATATYPE_NULL)?;
     let handle = datatypes.hand_out(&copy)?;
-    attribute::copy_type(library, old, handle)
+    attribute::copy(library, old, handle)
         .inspect_err(|_| drop(datatypes.derived.remove(handle)))?;
     new.set(handle)
 }
@@ -499,7 +499,7 @@ fn type_free(library: &Library, datatype: Out<DatatypeHandle>) -> Result<()> {
         Type,
         "a predefined datatype cannot be freed"
     );
-    attribute::clear_type(library, handle)?;
+    attribute::clear(library, handle)?;
     library.datatypes.derived.remove(handle)?;
     datatype.set(MPI_DATATYPE_NULL)
 }
