@@ -1,8 +1,9 @@
-//! NewReno congestion control (RFC 9002, section 7), with windows sized for a LAN.
+//! NewReno congestion control (RFC 9002, section 7), with windows sized for a LAN and a limit
+//! on queueing.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::Sent;
+use super::{Rtt, Sent};
 use crate::{Burst, MAX_DATAGRAM};
 
 /// Two full bursts.
@@ -12,6 +13,9 @@ const MIN_WINDOW: usize = 8 * MAX_DATAGRAM;
 /// The window grows by a datagram per millisecond of round trip, up to this many. With only one,
 /// senders behind a deep queue take seconds to even out.
 const MAX_GROWTH: u128 = 8;
+/// The most that a sender keeps in queues, as in TCP Vegas. More only adds delay, and senders that
+/// keep equal amounts in a queue get equal shares of the link behind it, without any loss.
+const MAX_QUEUED: usize = 4 * Burst::MAX_LEN;
 
 pub struct Congestion {
     window: usize,
@@ -67,18 +71,22 @@ impl Congestion {
         self.recovery_start.is_some_and(|start| sent.at < start)
     }
 
-    pub fn on_acked(&mut self, sent: &Sent, in_flight: usize, rtt: Duration) {
+    pub fn on_acked(&mut self, sent: &Sent, in_flight: usize, rtt: &Rtt) {
         // A window that is not used has not been tested (RFC 9002, 7.8).
         if in_flight < self.window / 4 || self.is_answered(sent) {
             return;
         }
-        if self.window < self.slow_start_end {
+        if rtt.queued_share(in_flight.min(self.window)) > MAX_QUEUED {
+            // Over a round trip, this gives back a sixteenth of the window.
+            self.shrink_to(self.window.saturating_sub(sent.len / 16));
+        } else if self.window < self.slow_start_end {
             self.window += sent.len;
         } else {
             self.acked += sent.len;
             if self.acked >= self.window {
                 self.acked -= self.window;
-                self.window += MAX_DATAGRAM * rtt.as_millis().clamp(1, MAX_GROWTH) as usize;
+                self.window +=
+                    MAX_DATAGRAM * rtt.smoothed().as_millis().clamp(1, MAX_GROWTH) as usize;
             }
         }
         self.window = self.window.min(self.max_window);

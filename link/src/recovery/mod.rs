@@ -128,7 +128,7 @@ impl Recovery {
                         .sample(now.saturating_duration_since(sent.at), delay);
                 }
                 self.in_flight -= sent.weight();
-                self.congestion.on_acked(&sent, before, self.rtt.smoothed());
+                self.congestion.on_acked(&sent, before, &self.rtt);
                 self.shape.on_acked(now, sent.len);
                 report(&sent, Fate::Arrived);
             }

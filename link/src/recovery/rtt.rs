@@ -13,6 +13,9 @@ pub struct Rtt {
 
 /// A longer sample measures a stopped process, not a path, and would delay probes for minutes.
 const MAX_SAMPLE: Duration = Duration::from_secs(1);
+/// A LAN's round trip without queues is shorter. A sender that has only ever seen a full queue
+/// would otherwise take that for the path's length, and claim more than its share.
+const MAX_BASE: u64 = 500_000;
 
 fn nanos(time: Duration) -> u64 {
     u64::try_from(time.min(MAX_SAMPLE).as_nanos()).expect("a second is short")
@@ -43,6 +46,14 @@ impl Rtt {
 
     pub fn smoothed(&self) -> Duration {
         Duration::from_nanos(self.smoothed)
+    }
+
+    /// How many of `in_flight` bytes wait in queues, judging by how round trips have lengthened.
+    pub fn queued_share(&self, in_flight: usize) -> usize {
+        let queueing = self
+            .min
+            .map_or(0, |min| self.smoothed.saturating_sub(min.min(MAX_BASE)));
+        usize::try_from(in_flight as u64 * queueing / self.smoothed.max(1)).unwrap_or(in_flight)
     }
 
     pub fn loss_delay(&self) -> Duration {

@@ -213,7 +213,14 @@ fn a_lost_ping_costs_a_fraction_of_a_millisecond() {
 
 #[test]
 fn senders_share_a_bottleneck_fairly_and_keep_it_full() {
-    for (senders, queue) in [(1, 64 << 10), (4, 128 << 10), (4, 1 << 20), (16, 256 << 10)] {
+    for (senders, queue) in [
+        (1, 64 << 10),
+        (4, 128 << 10),
+        (4, 1 << 20),
+        (4, 8 << 20),
+        (8, 1 << 20),
+        (16, 256 << 10),
+    ] {
         let mut links = Links::new(0, CLEAR, senders);
         links.bottleneck = Some(queue);
         links.flood(Duration::from_millis(200));
