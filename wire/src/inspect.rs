@@ -1,4 +1,4 @@
-//! What a host shows of its jobs, and what a rank says of its wait when it is asked.
+//! What a rank says of its wait when it is asked.
 //!
 //! Ranks are world ranks throughout. All that a rank says is its own claim, and unchecked.
 
@@ -14,7 +14,7 @@ use crate::Rank;
 pub struct Wait {
     /// The question that it answers. The rank took in all its messages after reading this number.
     pub question: u32,
-    /// The name of the MPI call.
+    /// The name of the MPI call, if the program came through one.
     pub call: String,
     /// How long the call has waited. `None` if it only looks and returns, as `MPI_Test` does.
     pub waited: Option<Duration>,
@@ -32,6 +32,18 @@ pub struct Wait {
     pub unexpected: Vec<Unexpected>,
     /// The communicators of the operations and messages above.
     pub communicators: Vec<Communicator>,
+}
+
+impl Wait {
+    pub fn awaited(&self) -> impl Iterator<Item = &Operation> + Clone {
+        self.operations.iter().filter(|operation| operation.awaited)
+    }
+
+    /// The communicator that `context` belongs to.
+    pub fn communicator(&self, context: Context) -> Option<&Communicator> {
+        let mut all = self.communicators.iter();
+        all.find(|communicator| communicator.context == context.communicator())
+    }
 }
 
 /// An unfinished send, receive or probe.
@@ -132,18 +144,34 @@ impl RankSet {
         self.0.get(run).is_some_and(|run| run.contains(&rank))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Rank> {
+        self.0.iter().cloned().flatten()
+    }
+
     pub fn runs(&self) -> &[Range<Rank>] {
         &self.0
     }
 }
 
+impl FromIterator<Range<Rank>> for RankSet {
+    fn from_iter<I: IntoIterator<Item = Range<Rank>>>(runs: I) -> Self {
+        let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
+        runs.sort_unstable_by_key(|run| run.start);
+        runs.dedup_by(|next, last| {
+            let touches = next.start <= last.end;
+            if touches {
+                last.end = last.end.max(next.end);
+            }
+            touches
+        });
+        Self(runs)
+    }
+}
+
 impl FromIterator<Rank> for RankSet {
     fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
-        let mut ranks: Vec<_> = ranks.into_iter().collect();
-        ranks.sort_unstable();
-        let runs = ranks.chunk_by(|before, after| after - before <= 1);
-        let run = |run: &[Rank]| run[0]..run[run.len() - 1].saturating_add(1);
-        Self(runs.map(run).collect())
+        let run = |rank: Rank| rank..rank.saturating_add(1);
+        ranks.into_iter().map(run).collect()
     }
 }
 

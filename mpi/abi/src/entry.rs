@@ -31,10 +31,13 @@ pub fn fast(
 ) -> i32 {
     let _held = Held::if_needed();
     let result = match Library::active() {
-        Some(library) => contain(
-            #[inline(always)]
-            || body(library),
-        ),
+        Some(library) => {
+            library.runtime.enter(name);
+            contain(
+                #[inline(always)]
+                || body(library),
+            )
+        }
         None => Err(lifecycle::inactive()),
     };
     match result {

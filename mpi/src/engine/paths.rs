@@ -33,7 +33,7 @@ pub struct Paths {
     pub port: Port,
     pub remote: Option<Remote>,
     pub desk: Desk,
-    /// How many frames have left.
+    /// Counts the frames that have left, from a start that no earlier program here had.
     pub frames: u64,
     routes: Vec<Route>,
     /// The rank in each seat.
@@ -64,7 +64,7 @@ impl Paths {
         }
         Self {
             desk: port.desk(),
-            frames: 0,
+            frames: u64::from(port.epoch()) << 48,
             port,
             remote,
             routes,

@@ -13,7 +13,7 @@ pub type Unlock = fn(&mut dyn FnMut());
 pub struct Threads {
     pub unlock: Cell<Option<Unlock>>,
     /// The name of the call that the running thread is in.
-    pub call: Cell<Option<&'static &'static str>>,
+    pub call: Cell<&'static str>,
     /// Whether a thread has armed the bell.
     pub has_watcher: Cell<bool>,
     followers: Cell<usize>,

@@ -77,8 +77,8 @@ impl Witness {
 impl Runtime {
     /// Names the call that the program is making.
     #[inline(always)]
-    pub fn enter(&self, call: &'static &'static str) {
-        self.threads.call.set(Some(call));
+    pub fn enter(&self, call: &'static str) {
+        self.threads.call.set(call);
     }
 
     /// Makes a communicator known by one of its contexts, its group and its remote group.
@@ -127,7 +127,7 @@ impl Runtime {
         // A call that only looks has no last look: its next answer shows its looks from now on.
         self.with_engine(Engine::watch_looks);
         wait.question = question;
-        wait.call = (*self.threads.call.get().unwrap_or(&"an MPI call")).to_owned();
+        wait.call = self.threads.call.get().to_owned();
         wait.waited = since.map(|since| since.elapsed());
         wait.has_threads = self.threads.are_allowed() && self.has_other_threads();
         wait.communicators = self.witness.communicators(&wait);

@@ -73,6 +73,7 @@ impl Comm {
     }
 
     fn predefined(core: Communicator, handle: CommHandle, name: &str) -> Option<Rc<Self>> {
+        core.team().set_name(name);
         let (handle, name) = (Cell::new(handle), RefCell::new(name.into()));
         Some(Rc::new(Self {
             handle,
@@ -145,8 +146,10 @@ impl Library {
             self.comm(handle)?.attachment.close();
         }
         if self.runtime.world().master.is_none() {
+            // Out of sequence, so that it never stands in for a collective that this rank has skipped.
+            let last = world.team().call_tagged(0);
             // With `--keep-going` some ranks may be dead, which must not fail the survivors.
-            let _ = self.runtime.block_on(world.team().call().barrier());
+            let _ = self.runtime.block_on(last.barrier());
         }
         self.comms.world.take();
         self.comms.solitary.take();
@@ -244,10 +247,9 @@ fn comm_get_name(library: &Library, comm: CommHandle, name: TextOut, len: Out<i3
 }
 
 fn comm_set_name(library: &Library, comm: CommHandle, name: Text) -> Result<()> {
-    library
-        .comm(comm)?
-        .name
-        .replace(name.get()?.trim_ascii_end().into());
+    let (comm, name) = (library.comm(comm)?, name.get()?.trim_ascii_end());
+    comm.team().set_name(&String::from_utf8_lossy(name));
+    comm.name.replace(name.into());
     Ok(())
 }
 
