@@ -1,6 +1,7 @@
 //! The messages that mpihost, daemons and ranks exchange. No I/O.
 #![forbid(unsafe_code)]
 
+pub mod control;
 pub mod header;
 pub mod inspect;
 pub mod rank;

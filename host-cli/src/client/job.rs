@@ -1,10 +1,10 @@
-//! What to run and where: the description that `Cluster::run` takes.
+//! What to run and where: the description that [`Cluster::run`](super::Cluster::run) takes.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wire::Rank;
+use wire::control::{Binding, Stdin};
 
 /// How many children a node of the control tree has, unless a job says otherwise.
 pub const DEFAULT_FAN_OUT: u32 = 16;
@@ -43,25 +43,6 @@ pub struct Placement {
     pub program: usize,
     /// Pins the rank to this one of the host's usable CPUs, modulo their number.
     pub core: Option<u32>,
-}
-
-/// How ranks without a core of their own are tied to CPUs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Binding {
-    /// A rank starts on the least used core, and may then run on any.
-    #[default]
-    Soft,
-    None,
-    /// A rank stays on the least used core.
-    Core,
-}
-
-/// Which ranks read the caller's standard input. The others read an empty one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stdin {
-    None,
-    Rank(Rank),
-    All,
 }
 
 /// What becomes of the ranks' output.

@@ -1,0 +1,103 @@
+//! What all jobs of a daemon share: this machine, and the means to act on it.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use wire::control::{Fault, HostInfo};
+
+use crate::carrier::{Carrier, Peer};
+use crate::files::{Cache, Depot};
+use crate::ranks::{Cores, READ_LEN};
+use crate::watch::{JobKey, Watcher};
+use crate::workers::Workers;
+
+/// Others try all of a host's addresses at once, so a host with hundreds must not list them all.
+const MAX_ADDRESSES: usize = 8;
+
+/// A depot on its way back from a worker, and how its step went.
+pub type Returned = (JobKey, Box<Depot>, Result<(), Fault>);
+
+pub struct Host {
+    pub carrier: Carrier,
+    /// The job that each connection belongs to.
+    pub owners: HashMap<Peer, JobKey>,
+    pub workers: Workers<Returned>,
+    pub cache: Arc<Cache>,
+    pub cores: Cores,
+    pub instance: u64,
+    pub cpus: u32,
+    /// `None` for an embedded daemon.
+    pub listening: Option<SocketAddr>,
+    /// For reading pipes into.
+    pub buffer: Vec<u8>,
+}
+
+impl Host {
+    pub fn new(mut carrier: Carrier, cache: Cache) -> io::Result<Self> {
+        // Unlike the affinity mask, this knows of a container's CPU quota.
+        let cpus = std::thread::available_parallelism()?.get();
+        Ok(Self {
+            owners: HashMap::new(),
+            workers: Workers::new(carrier.waker()),
+            cache: Arc::new(cache),
+            cores: Cores::of_this_process()?,
+            instance: u64::from_ne_bytes(link::random()),
+            cpus: cpus.try_into().unwrap_or(u32::MAX),
+            listening: carrier.endpoint().map(|endpoint| endpoint.local_addr()),
+            buffer: vec![0; READ_LEN],
+            carrier,
+        })
+    }
+
+    pub fn watcher(&self, job: JobKey) -> Watcher<'_> {
+        let registry = self.carrier.registry();
+        Watcher { registry, job }
+    }
+
+    pub fn close(&mut self, peer: Peer) {
+        self.owners.remove(&peer);
+        self.carrier.close(peer);
+    }
+
+    pub fn info(&self, jobs: usize) -> HostInfo {
+        let port = self.listening.map_or(0, |address| address.port());
+        let addresses = self.addresses().into_iter();
+        HostInfo {
+            instance: self.instance,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            build: crate::library::ID.to_owned(),
+            arch: std::env::consts::ARCH.to_owned(),
+            cpus: self.cpus,
+            jobs: jobs.try_into().unwrap_or(u32::MAX),
+            addresses: addresses.map(|ip| SocketAddr::new(ip, port)).collect(),
+        }
+    }
+
+    /// The address that ranks bind, so that they listen no wider than the daemon.
+    pub fn bind_address(&self) -> IpAddr {
+        self.listening.map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip())
+    }
+
+    /// Where other hosts may reach this one. Asked afresh each time, since interfaces come and go.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let bound = self.bind_address();
+        if !bound.is_unspecified() {
+            return vec![bound];
+        }
+        let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+        // An IPv6 link-local address means nothing without the other host's interface.
+        interfaces.retain(|interface| match interface.ip() {
+            IpAddr::V4(_) => true,
+            IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_unicast_link_local(),
+        });
+        // Loopback leads to another daemon of this machine when nothing else can.
+        if interfaces.iter().any(|interface| !interface.is_loopback()) {
+            interfaces.retain(|interface| !interface.is_loopback());
+        }
+        interfaces.sort_by_key(|interface| (!interface.is_oper_up(), interface.ip().is_ipv6()));
+        let addresses = interfaces.iter().map(if_addrs::Interface::ip);
+        addresses.take(MAX_ADDRESSES).collect()
+    }
+}

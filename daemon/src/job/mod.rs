@@ -1,0 +1,275 @@
+//! One host's part in a job: it carries out the client's orders, reports on its ranks, and
+//! forwards for the hosts below it.
+//!
+//! This file routes. `progress` takes the job from its files to its results, `exchange` serves
+//! the ranks' notes, and `unattended` stands in for a client that has left.
+
+mod exchange;
+mod facts;
+mod neighbours;
+mod progress;
+mod unattended;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use link::CloseReason;
+use wire::Rank;
+use wire::control::{
+    Block, Body, Exec, Fault, Hop, HostIndex, JobId, Message, Order, Packet, Plan, Report, To,
+};
+use wire::rank::JobInfo;
+
+use crate::carrier::{Loss, Peer};
+use crate::files::Depot;
+use crate::host::Host;
+use crate::ranks::Ranks;
+use crate::watch::{JobKey, Source};
+use facts::Facts;
+use neighbours::Neighbours;
+use progress::Phase;
+
+/// The time from SIGTERM to SIGKILL when a job has failed or lost its client.
+pub const FAILURE_GRACE: Duration = Duration::from_millis(500);
+/// Ranks wake nobody when they initialise, to start faster, so [`Order::WatchForMpi`] has to look.
+const MPI_WATCH_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Job {
+    key: JobKey,
+    plan: Arc<Plan>,
+    index: HostIndex,
+    /// This host and those below it.
+    span: Range<HostIndex>,
+    neighbours: Neighbours,
+    ranks: Ranks,
+    facts: Facts,
+    phase: Phase,
+    /// `None` while a worker has it.
+    depot: Option<Box<Depot>>,
+    /// What has arrived for the depot.
+    blocks: Vec<(u32, Block)>,
+    /// Whether the ranks may have left notes.
+    has_notes: bool,
+    next_mpi_watch: Option<Instant>,
+    /// Whether the job goes on when the parent leaves.
+    detached: bool,
+    /// Whether nobody cares for the job any more, and it is only being cleared away.
+    released: bool,
+}
+
+impl Job {
+    /// Takes this host's part, and passes the rest on.
+    pub fn new(host: &mut Host, key: JobKey, parent: Peer, exec: Exec) -> Result<Self, Fault> {
+        exec.check().map_err(|why| Fault::new(format!("the job is malformed: {why}")))?;
+        let (plan, index) = (Arc::new(exec.plan), exec.span.start);
+        let depot = Depot::new(Arc::clone(&plan), index, Arc::clone(&host.cache));
+        let info = JobInfo {
+            size: plan.size(),
+            places: plan.places.clone(),
+            host: index,
+            host_name: plan.name(index).to_owned(),
+            master: plan.master,
+            key: plan.key,
+            bind: host.bind_address(),
+            addresses: if plan.hosts.len() > 1 { host.addresses() } else { Vec::new() },
+            cpus: host.cpus,
+            keeper: 0,
+        };
+        let here: Vec<Rank> = plan.ranks_on(index).map(|(rank, _)| rank).collect();
+        let ranks = Ranks::new(host.watcher(key), info, &here, plan.window, depot.scratch())?;
+        let mut job = Self {
+            key,
+            neighbours: Neighbours::new(host, key, Arc::clone(&plan), &exec.span, parent),
+            plan,
+            index,
+            span: exec.span,
+            ranks,
+            facts: Facts::default(),
+            phase: Phase::Receiving,
+            depot: Some(Box::new(depot)),
+            blocks: Vec::new(),
+            has_notes: false,
+            next_mpi_watch: None,
+            detached: false,
+            released: false,
+        };
+        job.lend_depot(host, Depot::survey);
+        Ok(job)
+    }
+
+    pub fn id(&self) -> JobId {
+        self.plan.id
+    }
+
+    pub fn index(&self) -> HostIndex {
+        self.index
+    }
+
+    /// Whether it still has, or may get, processes here.
+    pub fn is_running(&self) -> bool {
+        !self.ranks.is_empty()
+    }
+
+    pub fn on_ready(&mut self, host: &Host, source: Source) {
+        self.has_notes |= source == Source::Notes;
+        self.ranks.on_ready(host.watcher(self.key), source);
+    }
+
+    pub fn on_message(&mut self, host: &mut Host, peer: Peer, message: Message) {
+        match message {
+            Message::Packet(packet) => self.send(host, packet),
+            Message::Welcome(info) => {
+                if let Err(loss) = self.neighbours.on_welcome(host, peer, &info) {
+                    self.on_lost(host, peer, &loss);
+                }
+            }
+            _ => self.on_lost(host, peer, &CloseReason::Violation.into()),
+        }
+    }
+
+    pub fn accept_shortcut(&mut self, host: &mut Host, peer: Peer, from: HostIndex) {
+        match self.released {
+            true => host.close(peer),
+            false => self.neighbours.accept_shortcut(host, peer, from),
+        }
+    }
+
+    pub fn on_silence(&mut self, host: &mut Host, peer: Peer, silent: bool) {
+        if let Some(span) = self.neighbours.below(peer) {
+            self.report(host, Report::Silent { span, silent });
+        }
+    }
+
+    pub fn on_lost(&mut self, host: &mut Host, peer: Peer, loss: &Loss) {
+        host.close(peer);
+        if self.neighbours.parent == Some(peer) {
+            self.neighbours.parent = None;
+            if *loss != CloseReason::Goodbye.into() {
+                log::warn!("job {} has lost its client: {loss}", self.id());
+            }
+            if !self.detached {
+                self.release(host);
+            }
+        } else if let Some((span, reached)) = self.neighbours.on_lost(peer) {
+            let why = match reached {
+                true => loss.to_string(),
+                false => format!("{} cannot reach it: {loss}", self.plan.name(self.index)),
+            };
+            self.report(host, Report::Lost { span, why });
+        }
+    }
+
+    /// Ends the job on all of its hosts, at another client's request.
+    pub fn terminate(&mut self, host: &mut Host) {
+        self.report(host, Report::Terminated);
+    }
+
+    /// Ends the job because the daemon is stopping.
+    pub fn abandon(&mut self, host: &mut Host) {
+        if !self.released {
+            let (span, why) = (self.span.clone(), "its daemon was stopped".to_owned());
+            self.report(host, Report::Lost { span, why });
+            self.release(host);
+        }
+    }
+
+    /// Ends the job here and below, without a report.
+    fn release(&mut self, host: &mut Host) {
+        self.released = true;
+        self.neighbours.close(host);
+        self.ranks.end(libc::SIGTERM, FAILURE_GRACE);
+        // Nobody reads it, but a rank's signal handler must not hang on a full pipe.
+        self.ranks.outputs.grant(u64::MAX);
+    }
+
+    /// Does a bounded share of whatever is due.
+    pub fn pump(&mut self, host: &mut Host, now: Instant) {
+        if self.has_notes {
+            self.take_notes(host);
+        }
+        self.ranks.pump(now, &mut host.buffer);
+        if self.next_mpi_watch.is_some_and(|due| due <= now) {
+            let found = self.ranks.uses_mpi();
+            self.ranks.reports.extend(found.then_some(Report::UsesMpi));
+            let again = !found && self.is_running();
+            self.next_mpi_watch = again.then(|| now + MPI_WATCH_INTERVAL);
+        }
+        for report in std::mem::take(&mut self.ranks.reports) {
+            if let Report::Exited { rank, .. } = report {
+                let answers = self.facts.exited(rank);
+                self.answer(host, answers);
+            }
+            self.report(host, report);
+        }
+        self.advance(host);
+    }
+
+    /// When [`Self::pump`] next has something to do.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let busy = self.has_notes || !self.ranks.reports.is_empty();
+        let output = self.ranks.outputs.deadline(now);
+        [busy.then_some(now), output, self.next_mpi_watch].into_iter().flatten().min()
+    }
+
+    fn report(&mut self, host: &mut Host, report: Report) {
+        let body = Body::Report(self.index, report);
+        self.send(host, Packet { to: To::Client, body });
+    }
+
+    /// Sends a packet on its next hops, one of which may end here.
+    fn send(&mut self, host: &mut Host, packet: Packet) {
+        for (hop, packet) in self.neighbours.tree.route(packet) {
+            match (hop, packet.body) {
+                (Hop::Here, Body::Order(order)) => self.obey(host, order),
+                (Hop::Here, Body::Exchange(exchange)) => self.on_exchange(host, exchange),
+                (Hop::Here, Body::Report(..)) => {}
+                (Hop::Parent, Body::Report(from, report)) if self.is_root() => {
+                    self.attend(host, from, report);
+                }
+                (Hop::Parent, body) => self.send_up(host, Packet { body, ..packet }),
+                (Hop::Child(position), body) => {
+                    let message = Packet { body, ..packet }.into();
+                    self.neighbours.send_to_child(host, position, message);
+                }
+            }
+        }
+    }
+
+    fn send_up(&mut self, host: &mut Host, packet: Packet) {
+        if let Some(parent) = self.neighbours.parent {
+            host.carrier.send(parent, packet.into());
+        }
+    }
+
+    fn obey(&mut self, host: &mut Host, order: Order) {
+        match order {
+            Order::Store { file, block } if self.phase == Phase::Receiving => {
+                self.blocks.push((file, block));
+            }
+            Order::Store { .. } => {}
+            Order::Start => self.start(host),
+            Order::Input(piece) => self.ranks.input(piece),
+            Order::Credit(credit) => self.ranks.outputs.grant(credit),
+            Order::Signal { rank, signal } => self.ranks.signal(rank, signal),
+            Order::Suspend => {
+                self.neighbours.await_parent(host, false);
+                match self.is_running() {
+                    true => self.ranks.suspend(),
+                    false => self.report(host, Report::Suspended),
+                }
+            }
+            Order::Resume => {
+                self.neighbours.await_parent(host, true);
+                self.ranks.resume();
+            }
+            Order::End { signal, grace } => self.end(signal, grace),
+            Order::WatchForMpi => self.next_mpi_watch = Some(Instant::now()),
+            Order::Collected => self.on_collected(),
+            Order::Detach => {
+                self.detached = self.is_root();
+                self.report(host, Report::Detached);
+            }
+        }
+    }
+}

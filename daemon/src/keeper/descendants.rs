@@ -1,0 +1,48 @@
+//! Finds every process below this one, whichever session or group it has moved to.
+
+use std::collections::HashMap;
+use std::fs;
+
+use rustix::process::Pid;
+
+/// Parents come before their children. `None` where /proc cannot tell: it is missing, or numbers
+/// processes for another PID namespace.
+pub fn descendants() -> Option<Vec<Pid>> {
+    let own = rustix::process::getpid().as_raw_nonzero().get();
+    if fs::read_link("/proc/self").ok()?.to_str()?.parse() != Ok(own) {
+        return None;
+    }
+    let mut children = HashMap::<i32, Vec<i32>>::new();
+    for entry in fs::read_dir("/proc").ok()?.flatten() {
+        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok())
+            && let Ok(stat) = fs::read(entry.path().join("stat"))
+            && let Some(parent) = parent_in(&stat)
+        {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let mut found = vec![own];
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    Some(found[1..].iter().copied().filter_map(Pid::from_raw).collect())
+}
+
+/// The line reads `pid (name) state parent ...`, and the name may hold any byte.
+fn parent_in(stat: &[u8]) -> Option<i32> {
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    fields.nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_other_fields() {
+        assert_eq!(parent_in(b"7 (a) S 1 \xff) R 42 7 7 0"), Some(42));
+    }
+}

@@ -1,0 +1,327 @@
+//! The processes of one job on this host: their keeper, their region and their streams.
+//!
+//! It knows nothing of the tree. What happens to the ranks comes out as [`Report`]s.
+
+mod cores;
+mod lines;
+mod notes;
+mod streams;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use channel::{DaemonPort, Phase, Region};
+use mio::Interest;
+use wire::Rank;
+use wire::control::{Exit, Fault, MpiState, Report, Status, Stream};
+use wire::rank::{self, JobInfo};
+
+pub use cores::{Core, Cores};
+pub use notes::Notes;
+pub use streams::READ_LEN;
+
+use crate::keeper::{Command, Cpu, Keeper, Notice, Received, Seat, Spawn, Task};
+use crate::watch::{Source, Watcher};
+use streams::{Inlet, Outputs};
+
+/// How one rank is to be started.
+pub struct Start {
+    pub seat: Seat,
+    /// Where it starts, and whether it stays there.
+    pub core: Option<(Core, bool)>,
+    pub stdin: bool,
+}
+
+struct Process {
+    rank: Rank,
+    program: OsString,
+    /// Held while it runs.
+    core: Option<Core>,
+    abort_reported: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Life {
+    Keeping,
+    /// No process is left but the keeper.
+    Empty,
+    Gone,
+}
+
+pub struct Ranks {
+    keeper: Keeper,
+    life: Life,
+    size: u32,
+    region_path: OsString,
+    /// By seat, and so by rising rank.
+    processes: Vec<Process>,
+    unstarted: usize,
+    inlets: Vec<Inlet>,
+    pub outputs: Outputs,
+    pub notes: Notes,
+    /// What has happened, for the owner to take.
+    pub reports: Vec<Report>,
+}
+
+impl Ranks {
+    /// Makes seats for `ranks`, which must rise, and a keeper that removes `scratch` in the end.
+    /// `window` is the credit that output starts with.
+    pub fn new(
+        watcher: Watcher<'_>,
+        mut info: JobInfo,
+        ranks: &[Rank],
+        window: u32,
+        scratch: Option<PathBuf>,
+    ) -> Result<Self, Fault> {
+        let cannot = |cause: io::Error| Fault::new(format!("cannot set the job up: {cause}"));
+        // As /proc numbers this process, which in a PID namespace need not be as `getpid` does.
+        let own = fs::read_link("/proc/self")
+            .map_err(|cause| Fault::new(format!("cannot read /proc/self: {cause}; mount /proc")))?;
+        let keeper = Keeper::start(scratch).map_err(cannot)?;
+        info.keeper = keeper.pid();
+        let encoded = postcard::to_stdvec(&info).expect("job info can be serialised");
+        let region = Region::create(ranks.len(), &encoded).map_err(Fault::new)?;
+        let region_path = format!("/proc/{}/fd/{}", own.display(), region.as_fd().as_raw_fd());
+        let notes = Notes::new(DaemonPort::new(Arc::new(region)).map_err(cannot)?);
+        (watcher.watch(keeper.notices(), Source::Notices, Interest::READABLE))
+            .and_then(|()| watcher.watch(keeper.tasks(), Source::Tasks, Interest::WRITABLE))
+            .and_then(|()| watcher.watch(notes.doorbell(), Source::Notes, Interest::READABLE))
+            .map_err(cannot)?;
+        let process = |&rank| Process {
+            rank,
+            program: OsString::new(),
+            core: None,
+            abort_reported: false,
+        };
+        Ok(Self {
+            keeper,
+            life: Life::Keeping,
+            size: info.size,
+            region_path: region_path.into(),
+            processes: ranks.iter().map(process).collect(),
+            unstarted: ranks.len(),
+            inlets: Vec::new(),
+            outputs: Outputs::new(window, info.size > 1),
+            notes,
+            reports: Vec::new(),
+        })
+    }
+
+    pub fn seats(&self) -> std::ops::Range<Seat> {
+        0..self.processes.len()
+    }
+
+    pub fn rank_in(&self, seat: Seat) -> Rank {
+        self.processes[seat].rank
+    }
+
+    pub fn seat_of(&self, rank: Rank) -> Option<Seat> {
+        let found = self.processes.binary_search_by_key(&rank, |process| process.rank);
+        found.ok()
+    }
+
+    /// Starts ranks of one program. [`Report::Started`] follows the last rank of all.
+    pub fn start(&mut self, command: Command, starts: Vec<Start>) {
+        let spawn = |start: Start| {
+            let process = &mut self.processes[start.seat];
+            process.program.clone_from(&command.path);
+            let cpu = start.core.map(|(core, pinned)| Cpu {
+                number: **process.core.insert(core),
+                pinned,
+            });
+            let env = [
+                (rank::RANK_VARIABLE, process.rank.to_string().into()),
+                (rank::SIZE_VARIABLE, self.size.to_string().into()),
+                (rank::LOCAL_RANK_VARIABLE, start.seat.to_string().into()),
+                (rank::REGION_VARIABLE, self.region_path.clone()),
+            ];
+            Spawn {
+                seat: start.seat,
+                env: env.map(|(name, value)| (name.into(), value)).into(),
+                cpu,
+                stdin: start.stdin,
+            }
+        };
+        let spawns = starts.into_iter().map(spawn).collect();
+        self.keeper.send(&Task::Start(command, spawns));
+    }
+
+    /// Says that every rank has been asked to start, so that the keeper leaves with the last.
+    pub fn seal(&mut self) {
+        self.keeper.send(&Task::Seal);
+    }
+
+    /// Signals the process group of one rank, if it is here, or of each.
+    pub fn signal(&mut self, rank: Option<Rank>, signal: i32) {
+        let seat = rank.map(|rank| self.seat_of(rank));
+        if seat != Some(None) {
+            let seat = seat.flatten();
+            self.keeper.send(&Task::Signal { seat, signal });
+        }
+    }
+
+    /// Stops every process. [`Report::Suspended`] follows, unless there is none.
+    pub fn suspend(&mut self) {
+        self.keeper.send(&Task::SignalAll(libc::SIGSTOP));
+    }
+
+    pub fn resume(&mut self) {
+        self.keeper.send(&Task::SignalAll(libc::SIGCONT));
+    }
+
+    /// Signals every process, and kills what is left after `grace`.
+    pub fn end(&mut self, signal: i32, grace: Duration) {
+        if self.life == Life::Keeping {
+            self.keeper.send(&Task::End { signal, grace });
+        }
+    }
+
+    /// Passes on a piece of input; an empty one is the end.
+    pub fn input(&mut self, piece: Vec<u8>) {
+        let piece = Arc::new(piece);
+        self.inlets.iter_mut().for_each(|inlet| inlet.push(Arc::clone(&piece)));
+        self.feed_inlets();
+    }
+
+    /// Whether every rank and descendant has ended, which [`Report::Done`] announces.
+    pub fn is_empty(&self) -> bool {
+        self.life >= Life::Empty
+    }
+
+    /// Whether the keeper has gone too, so that this can be dropped.
+    pub fn is_gone(&self) -> bool {
+        self.life == Life::Gone
+    }
+
+    pub fn uses_mpi(&self) -> bool {
+        self.seats().any(|seat| self.notes.phase(seat) != Phase::Fresh)
+    }
+
+    /// Handles an event. After [`Source::Notes`] the owner should receive the notes.
+    pub fn on_ready(&mut self, watcher: Watcher<'_>, source: Source) {
+        match source {
+            Source::Notices => self.take_notices(watcher),
+            Source::Tasks => self.keeper.flush(),
+            Source::Notes => {
+                self.notes.rearm();
+                self.seats().for_each(|seat| self.report_abort(seat));
+            }
+            Source::Input => self.feed_inlets(),
+            Source::Output(number) => self.outputs.readable(number),
+        }
+    }
+
+    /// Reads a bounded amount of output, through `buffer`.
+    pub fn pump(&mut self, now: Instant, buffer: &mut [u8]) {
+        self.outputs.pump(now, buffer, &mut self.reports);
+    }
+
+    fn feed_inlets(&mut self) {
+        self.inlets.retain_mut(|inlet| inlet.pump(&mut self.reports));
+    }
+
+    fn take_notices(&mut self, watcher: Watcher<'_>) {
+        while self.life != Life::Gone {
+            match self.keeper.receive() {
+                Received::Nothing => return,
+                Received::Notice(notice, pipes) => self.on_notice(watcher, notice, pipes),
+                Received::Gone => {
+                    if self.life == Life::Keeping {
+                        self.fail(Fault::new("the job's keeper process was killed"));
+                        self.on_empty();
+                    }
+                    self.life = Life::Gone;
+                }
+            }
+        }
+    }
+
+    fn on_notice(&mut self, watcher: Watcher<'_>, notice: Notice, pipes: Vec<OwnedFd>) {
+        match notice {
+            Notice::Started { seat, pipes: sent } => {
+                let adopted = match pipes.len() == sent {
+                    true => self.adopt(watcher, seat, pipes),
+                    false => Err(io::Error::from_raw_os_error(libc::EMFILE)),
+                };
+                match adopted {
+                    Ok(()) => self.unstarted -= 1,
+                    Err(cause) => return self.not_started(seat, &cause),
+                }
+                if self.unstarted == 0 {
+                    self.reports.push(Report::Started);
+                }
+            }
+            Notice::NotStarted { seat, errno } => {
+                self.not_started(seat, &io::Error::from_raw_os_error(errno));
+            }
+            Notice::Exited { seat, status } => self.on_exit(seat, status),
+            Notice::Signalled(libc::SIGSTOP) => self.reports.push(Report::Suspended),
+            Notice::Signalled(_) => {}
+            Notice::Empty => self.on_empty(),
+        }
+    }
+
+    fn adopt(&mut self, watcher: Watcher<'_>, seat: Seat, pipes: Vec<OwnedFd>) -> io::Result<()> {
+        let rank = self.rank_in(seat);
+        let streams = [Some(Stream::Stdout), Some(Stream::Stderr), None];
+        for (pipe, stream) in pipes.into_iter().map(File::from).zip(streams) {
+            rustix::io::ioctl_fionbio(&pipe, true)?;
+            if let Some(stream) = stream {
+                let source = Source::Output(self.outputs.next_number());
+                watcher.watch(pipe.as_fd(), source, Interest::READABLE)?;
+                self.outputs.add(rank, stream, pipe);
+            } else {
+                watcher.watch(pipe.as_fd(), Source::Input, Interest::WRITABLE)?;
+                self.inlets.push(Inlet::new(rank, pipe, self.inlets.len()));
+            }
+        }
+        Ok(())
+    }
+
+    fn not_started(&mut self, seat: Seat, cause: &io::Error) {
+        let Process { rank, program, .. } = &self.processes[seat];
+        let text = format!("cannot start rank {rank} as {}: {cause}", program.display());
+        self.fail(Fault::unrunnable(text));
+    }
+
+    fn on_exit(&mut self, seat: Seat, status: Status) {
+        let mpi = match self.notes.phase(seat) {
+            Phase::Fresh => MpiState::Unused,
+            Phase::Finalized => MpiState::Finalized,
+            Phase::Active | Phase::Aborted(_) => MpiState::Active,
+        };
+        // The abort is the cause, so it goes first.
+        self.report_abort(seat);
+        let process = &mut self.processes[seat];
+        process.core = None;
+        let (rank, exit) = (process.rank, Exit { status, mpi });
+        self.reports.push(Report::Exited { rank, exit });
+    }
+
+    fn report_abort(&mut self, seat: Seat) {
+        let process = &mut self.processes[seat];
+        if let Phase::Aborted(code) = self.notes.phase(seat)
+            && !std::mem::replace(&mut process.abort_reported, true)
+        {
+            let rank = process.rank;
+            self.reports.push(Report::Aborted { rank, code });
+        }
+    }
+
+    fn on_empty(&mut self) {
+        self.life = Life::Empty;
+        self.inlets.clear();
+        self.outputs.writers_gone();
+        self.processes.iter_mut().for_each(|process| process.core = None);
+        self.reports.push(Report::Done);
+    }
+
+    fn fail(&mut self, fault: Fault) {
+        self.reports.push(Report::Failed(fault));
+    }
+}

@@ -1,0 +1,210 @@
+//! The daemon's one loop. It hands each event to the job that it concerns, and never blocks on
+//! anything but the next event.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use link::{ClusterKey, Endpoint};
+use mio::Events;
+use wire::control::{Body, Exec, Fault, JobId, Malformed, Message, Packet, Report, To};
+
+use crate::carrier::{Carrier, Event, Loss, Peer};
+use crate::files::Cache;
+use crate::host::Host;
+use crate::job::Job;
+use crate::watch::{self, JobKey};
+
+/// How long a daemon that is stopping waits for its goodbyes to get through.
+const GOODBYE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How a daemon is set up, whichever way clients reach it.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Where shipped files and job directories go.
+    pub cache: PathBuf,
+    /// The most bytes of shipped files to keep.
+    pub cache_size: u64,
+}
+
+pub struct Daemon {
+    host: Host,
+    jobs: BTreeMap<JobKey, Job>,
+    last_key: JobKey,
+    stopping: Arc<AtomicBool>,
+}
+
+impl Daemon {
+    /// A daemon that serves the holders of `key`.
+    pub fn listen(address: SocketAddr, key: &ClusterKey, settings: Settings) -> io::Result<Self> {
+        Self::new(Carrier::on_endpoint(Endpoint::listen(address, key)?)?, settings)
+    }
+
+    /// A daemon without a socket, and the carrier of its one client. It stops when that leaves.
+    pub fn embedded(settings: Settings) -> io::Result<(Self, Carrier)> {
+        let (own, clients) = Carrier::pair()?;
+        Ok((Self::new(own, settings)?, clients))
+    }
+
+    fn new(carrier: Carrier, settings: Settings) -> io::Result<Self> {
+        crate::keeper::raise_file_limit();
+        Ok(Self {
+            host: Host::new(carrier, Cache::new(settings.cache, settings.cache_size))?,
+            jobs: BTreeMap::new(),
+            last_key: 0,
+            stopping: Arc::default(),
+        })
+    }
+
+    /// `None` for an embedded daemon.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.host.listening
+    }
+
+    pub fn info(&self) -> wire::control::HostInfo {
+        self.host.info(self.jobs.values().filter(|job| job.is_running()).count())
+    }
+
+    /// Returns a function by which another thread makes [`Self::run`] end all jobs and return.
+    pub fn stopper(&self) -> impl Fn() + Send + use<> {
+        let (stopping, waker) = (Arc::clone(&self.stopping), self.host.carrier.waker());
+        move || {
+            stopping.store(true, Ordering::Relaxed);
+            let _ = waker.wake();
+        }
+    }
+
+    /// Serves until it is stopped.
+    pub fn run(mut self) -> io::Result<()> {
+        let mut ready = Events::with_capacity(256);
+        while !(self.stopping.load(Ordering::Relaxed) && self.jobs.is_empty()) {
+            let deadline = self.deadline();
+            self.host.carrier.wait(&mut ready, deadline)?;
+            for (key, source) in ready.iter().map(|event| watch::owner(event.token())) {
+                if let Some(job) = self.jobs.get_mut(&key) {
+                    job.on_ready(&self.host, source);
+                }
+            }
+            while let Some(event) = self.host.carrier.next_event() {
+                self.on_event(event);
+            }
+            while let Some((key, depot, outcome)) = self.host.workers.next_finished() {
+                if let Some(job) = self.jobs.get_mut(&key) {
+                    job.on_depot_returned(&mut self.host, depot, outcome);
+                }
+            }
+            self.pump();
+        }
+        self.host.carrier.shut_down(GOODBYE_PATIENCE);
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let now = Instant::now();
+        let jobs = self.jobs.values().filter_map(|job| job.deadline(now));
+        jobs.chain(self.host.workers.has_finished().then_some(now)).min()
+    }
+
+    fn pump(&mut self) {
+        let (now, stopping) = (Instant::now(), self.stopping.load(Ordering::Relaxed));
+        self.jobs.retain(|_, job| {
+            if stopping {
+                job.abandon(&mut self.host);
+            }
+            job.pump(&mut self.host, now);
+            !job.is_over()
+        });
+    }
+
+    /// The job that a connection belongs to.
+    fn job_of(&mut self, peer: Peer) -> Option<(&mut Job, &mut Host)> {
+        let job = self.jobs.get_mut(self.host.owners.get(&peer)?)?;
+        Some((job, &mut self.host))
+    }
+
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Message(peer, message) => match self.job_of(peer) {
+                Some((job, host)) => job.on_message(host, peer, message),
+                None => self.on_request(peer, message),
+            },
+            Event::Relay(to, datagram, peer) => {
+                if let Some((job, host)) = self.job_of(peer) {
+                    job.relay(host, to, &datagram, false);
+                }
+            }
+            Event::Silent(peer, silent) => {
+                if let Some((job, host)) = self.job_of(peer) {
+                    job.on_silence(host, peer, silent);
+                }
+            }
+            Event::Lost(peer, loss) => self.on_lost(peer, &loss),
+            Event::Other(_) => {}
+        }
+    }
+
+    fn on_lost(&mut self, peer: Peer, loss: &Loss) {
+        if let Loss::Malformed(Malformed::Version(_)) = loss {
+            // Any message shows our version, which lets the other side name the cause.
+            self.host.carrier.send(peer, Message::Hello);
+        }
+        if peer == Peer::Embedded {
+            self.stopping.store(true, Ordering::Relaxed);
+        }
+        match self.job_of(peer) {
+            Some((job, host)) => job.on_lost(host, peer, loss),
+            None => self.host.close(peer),
+        }
+    }
+
+    /// Handles a message on a connection that belongs to no job.
+    fn on_request(&mut self, peer: Peer, message: Message) {
+        match message {
+            Message::Hello => self.host.carrier.send(peer, Message::Welcome(self.info())),
+            Message::Exec(exec) => self.exec(peer, *exec),
+            Message::Terminate(id) => {
+                let known = self.terminate(id);
+                self.host.carrier.send(peer, Message::Terminated { known });
+            }
+            Message::Shortcut { job: id, from, to } => {
+                let mut jobs = self.jobs.values_mut();
+                match jobs.find(|job| (job.id(), job.index()) == (id, to)) {
+                    Some(job) => job.accept_shortcut(&mut self.host, peer, from),
+                    None => self.host.close(peer),
+                }
+            }
+            // Stragglers of a job that has closed the connection or was refused.
+            Message::Welcome(_) | Message::Terminated { .. } | Message::Packet(_) => {}
+        }
+    }
+
+    fn exec(&mut self, parent: Peer, exec: Exec) {
+        let (id, index) = (exec.plan.id, exec.span.start);
+        self.last_key += 1;
+        let job = match self.jobs.values().any(|job| (job.id(), job.index()) == (id, index)) {
+            true => Err(Fault::new(format!("job {id} runs already"))),
+            false => Job::new(&mut self.host, self.last_key, parent, exec),
+        };
+        match job {
+            Ok(job) => {
+                log::debug!("job {id} has arrived");
+                self.jobs.insert(self.last_key, job);
+            }
+            Err(fault) => {
+                log::warn!("job {id} is refused: {fault}");
+                let body = Body::Report(index, Report::Failed(fault));
+                self.host.carrier.send(parent, Packet { to: To::Client, body }.into());
+            }
+        }
+    }
+
+    /// Returns whether the job is known here.
+    fn terminate(&mut self, id: JobId) -> bool {
+        let job = self.jobs.values_mut().find(|job| job.id() == id);
+        job.map(|job| job.terminate(&mut self.host)).is_some()
+    }
+}
