@@ -5,6 +5,8 @@ mod command;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use mpihost::client;
+
 fn main() -> ExitCode {
     command::run(std::env::args_os().collect()).unwrap_or_else(|error| report(&error))
 }
@@ -22,5 +24,5 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<command::Usage>() {
         return ExitCode::from(2);
     }
-    ExitCode::FAILURE
+    ExitCode::from(error.downcast_ref().map_or(1, client::Error::status))
 }

@@ -8,7 +8,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use mpihost::toolchain::Prefix;
 
-use super::Cli;
+use super::{Cli, exec};
 
 pub fn print_completions(shell: Shell) -> Result<ExitCode> {
     io::stdout().write_all(&completions(shell))?;
@@ -28,7 +28,7 @@ pub fn install(prefix: &Prefix) -> Result<()> {
     let mut mpihost = Cli::command().disable_help_subcommand(true);
     mpihost.build();
     let mut pages: Vec<Command> = mpihost.get_subcommands().cloned().collect();
-    pages.push(mpihost);
+    pages.extend([mpihost, exec::Name::Mpiexec.definition()]);
     for command in pages {
         let source = concat!("mpiproxy ", env!("CARGO_PKG_VERSION"));
         let page = clap_mangen::Man::new(command).source(source);

@@ -1,15 +1,20 @@
 //! The subcommands: their arguments, and a file for what each does.
 
 mod cc;
+mod cluster;
+mod exec;
+mod host_options;
 mod keygen;
 mod manuals;
 mod prefix;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+pub use host_options::HostOptions;
 use mpihost::toolchain::{Language, Tool};
 
 /// Runs MPI programs on this machine, or on a cluster of mpiproxy daemons
@@ -22,6 +27,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, or a C or C++ source file, as an MPI job
+    Exec(Box<exec::Arguments>),
     /// Compile and link a C program with the MPI library
     Cc(cc::Arguments),
     /// Compile and link a C++ program with the MPI library
@@ -29,6 +36,10 @@ enum Command {
     Cxx(cc::Arguments),
     /// Print a folder that holds mpiexec, mpicc, mpi.h and the library, for scripts and build tools
     Prefix,
+    /// Start daemons on hosts over ssh, and make those hosts the default
+    Up(cluster::up::Arguments),
+    /// End the daemons that `up` started, and remove what it placed
+    Down(cluster::down::Arguments),
     /// Make a cluster key
     Keygen(keygen::Arguments),
     /// Print completions for a shell
@@ -45,8 +56,9 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
     // These have grammars of their own, and start sooner without the other commands' definitions.
     let tool = words.first().and_then(|name| Tool::called(name.as_ref()));
     match (tool, words.get(1).and_then(|word| word.to_str())) {
-        (Some(Tool::Launcher), _) => {}
+        (Some(Tool::Launcher), _) => return exec::run(exec::Name::Mpiexec, &words[1..]),
         (Some(Tool::Wrapper(language)), _) => return cc::run(language, &words[1..]),
+        (None, Some("exec")) => return exec::run(exec::Name::Mpihost, &words[2..]),
         (None, Some("cc")) => return cc::run(Language::C, &words[2..]),
         (None, Some("c++")) => return cc::run(Language::Cxx, &words[2..]),
         _ => {}
@@ -55,10 +67,12 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
     let command = Cli::try_parse_from(words)?.command;
     start_logging(false);
     match command {
-        Command::Cc(_) | Command::Cxx(_) => {
+        Command::Exec(_) | Command::Cc(_) | Command::Cxx(_) => {
             Err(Usage("the command must be the first argument".into()).into())
         }
         Command::Prefix => prefix::run(),
+        Command::Up(arguments) => cluster::up::run(&arguments),
+        Command::Down(arguments) => cluster::down::run(&arguments),
         Command::Keygen(arguments) => keygen::run(arguments),
         Command::Completions { shell } => manuals::print_completions(shell),
     }
@@ -73,4 +87,23 @@ fn start_logging(verbose: bool) {
             writeln!(out, "mpihost: {}", record.args())
         })
         .init();
+}
+
+/// Parses a flag's value as a positive time, which may have a fraction.
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.trim().parse().ok();
+    number
+        .and_then(|number| Duration::try_from_secs_f64(number).ok())
+        .filter(|time| !time.is_zero() && time.as_secs() <= u32::MAX.into())
+        .ok_or("write a number of seconds above 0")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
 }
