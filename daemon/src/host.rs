@@ -77,7 +77,8 @@ impl Host {
 
     /// The address that ranks bind, so that they listen no wider than the daemon.
     pub fn bind_address(&self) -> IpAddr {
-        self.listening.map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip())
+        self.listening
+            .map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip())
     }
 
     /// Where other hosts may reach this one. Asked afresh each time, since interfaces come and go.

@@ -10,6 +10,7 @@ mod host;
 mod job;
 mod keeper;
 pub mod library;
+mod options;
 mod ranks;
 mod server;
 mod watch;
@@ -17,4 +18,5 @@ mod workers;
 
 pub use job::FAILURE_GRACE;
 pub use keeper::raise_file_limit;
+pub use options::Options;
 pub use server::{Daemon, Settings};

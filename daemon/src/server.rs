@@ -41,7 +41,10 @@ pub struct Daemon {
 impl Daemon {
     /// A daemon that serves the holders of `key`.
     pub fn listen(address: SocketAddr, key: &ClusterKey, settings: Settings) -> io::Result<Self> {
-        Self::new(Carrier::on_endpoint(Endpoint::listen(address, key)?)?, settings)
+        Self::new(
+            Carrier::on_endpoint(Endpoint::listen(address, key)?)?,
+            settings,
+        )
     }
 
     /// A daemon without a socket, and the carrier of its one client. It stops when that leaves.
@@ -66,7 +69,8 @@ impl Daemon {
     }
 
     pub fn info(&self) -> wire::control::HostInfo {
-        self.host.info(self.jobs.values().filter(|job| job.is_running()).count())
+        self.host
+            .info(self.jobs.values().filter(|job| job.is_running()).count())
     }
 
     /// Returns a function by which another thread makes [`Self::run`] end all jobs and return.
@@ -106,7 +110,8 @@ impl Daemon {
     fn deadline(&self) -> Option<Instant> {
         let now = Instant::now();
         let jobs = self.jobs.values().filter_map(|job| job.deadline(now));
-        jobs.chain(self.host.workers.has_finished().then_some(now)).min()
+        jobs.chain(self.host.workers.has_finished().then_some(now))
+            .min()
     }
 
     fn pump(&mut self) {
@@ -185,7 +190,11 @@ impl Daemon {
     fn exec(&mut self, parent: Peer, exec: Exec) {
         let (id, index) = (exec.plan.id, exec.span.start);
         self.last_key += 1;
-        let job = match self.jobs.values().any(|job| (job.id(), job.index()) == (id, index)) {
+        let job = match self
+            .jobs
+            .values()
+            .any(|job| (job.id(), job.index()) == (id, index))
+        {
             true => Err(Fault::new(format!("job {id} runs already"))),
             false => Job::new(&mut self.host, self.last_key, parent, exec),
         };
@@ -197,7 +206,14 @@ impl Daemon {
             Err(fault) => {
                 log::warn!("job {id} is refused: {fault}");
                 let body = Body::Report(index, Report::Failed(fault));
-                self.host.carrier.send(parent, Packet { to: To::Client, body }.into());
+                self.host.carrier.send(
+                    parent,
+                    Packet {
+                        to: To::Client,
+                        body,
+                    }
+                    .into(),
+                );
             }
         }
     }

@@ -43,7 +43,8 @@ impl Watcher<'_> {
             Source::Output(number) => 4 + number,
         };
         let token = Token(self.job << SOURCE_BITS | number);
-        self.registry.register(&mut SourceFd(&fd.as_raw_fd()), token, interest)
+        self.registry
+            .register(&mut SourceFd(&fd.as_raw_fd()), token, interest)
     }
 }
 

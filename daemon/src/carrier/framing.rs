@@ -65,7 +65,10 @@ mod tests {
     #[test]
     fn messages_around_the_fragment_length_arrive_whole_through_a_narrow_lane() {
         let lengths = (FRAGMENT_LEN - 12..FRAGMENT_LEN).chain([0, 3 * FRAGMENT_LEN]);
-        let input = |len| Packet { to: To::All, body: Body::Order(Order::Input(vec![9; len])) };
+        let input = |len| Packet {
+            to: To::All,
+            body: Body::Order(Order::Input(vec![9; len])),
+        };
         let sent: Vec<Message> = lengths.map(|len| input(len).into()).collect();
         let (mut sender, mut receiver) = (Framing::default(), Framing::default());
         sent.iter().for_each(|message| sender.push(message));

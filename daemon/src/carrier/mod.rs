@@ -97,7 +97,10 @@ impl Carrier {
     /// Two carriers that know each other as [`Peer::Embedded`], and have no socket.
     pub fn pair() -> io::Result<(Self, Self)> {
         let (mut a, mut b) = (Self::new(None)?, Self::new(None)?);
-        let (to_a, to_b) = (crossbeam_channel::unbounded(), crossbeam_channel::unbounded());
+        let (to_a, to_b) = (
+            crossbeam_channel::unbounded(),
+            crossbeam_channel::unbounded(),
+        );
         let end = |sender, receiver, other: &Self| Embedded {
             sender,
             receiver,
@@ -202,7 +205,10 @@ impl Carrier {
     /// Flushes, then sleeps until something happens or `deadline` passes. Take all events after.
     pub fn wait(&mut self, ready: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
         self.flush();
-        let own = self.endpoint.as_ref().and_then(|endpoint| endpoint.deadline());
+        let own = self
+            .endpoint
+            .as_ref()
+            .and_then(|endpoint| endpoint.deadline());
         let deadline = deadline.into_iter().chain(own).min();
         let timeout = deadline.map(|deadline| deadline - Instant::now());
         match self.poll.poll(ready, timeout) {
@@ -249,7 +255,9 @@ impl Carrier {
                 None => Event::Other(event),
             },
             link::Event::Unreliable(id, mut datagram) => {
-                let Some(&to) = datagram.last_chunk() else { return };
+                let Some(&to) = datagram.last_chunk() else {
+                    return;
+                };
                 datagram.truncate(datagram.len() - to.len());
                 Event::Relay(Rank::from_le_bytes(to), datagram, Peer::Link(id))
             }
@@ -280,8 +288,12 @@ impl Carrier {
         let peer = Peer::Link(id);
         while let Some(fragment) = endpoint.take(id, LANES[lane]) {
             match lanes[lane].receive(fragment) {
-                Ok(message) => self.events.extend(message.map(|whole| Event::Message(peer, whole))),
-                Err(malformed) => return self.events.push_back(Event::Lost(peer, malformed.into())),
+                Ok(message) => self
+                    .events
+                    .extend(message.map(|whole| Event::Message(peer, whole))),
+                Err(malformed) => {
+                    return self.events.push_back(Event::Lost(peer, malformed.into()));
+                }
             }
         }
     }

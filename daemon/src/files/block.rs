@@ -14,7 +14,11 @@ pub fn read(source: impl Read) -> io::Result<Block> {
     source.take(BLOCK_LEN.into()).read_to_end(&mut plain)?;
     let len = u32::try_from(plain.len()).expect("no more than a block was read");
     let packed = lz4_flex::block::compress(&plain);
-    let bytes = if packed.len() < plain.len() { packed } else { plain };
+    let bytes = if packed.len() < plain.len() {
+        packed
+    } else {
+        plain
+    };
     Ok(Block { len, bytes })
 }
 

@@ -66,7 +66,10 @@ impl<'a> Setting<'a> {
                 let home = env::home_dir().filter(|home| enterable(home).is_ok());
                 let home = home.unwrap_or_else(|| "/".into());
                 let base = base.unwrap_or(Path::new("your directory")).display();
-                note = Some(format!("{base} is not there, so ranks start in {}", home.display()));
+                note = Some(format!(
+                    "{base} is not there, so ranks start in {}",
+                    home.display()
+                ));
                 home
             }
         };
@@ -93,7 +96,9 @@ impl<'a> Setting<'a> {
         let name = command.display();
         let path = if command.as_bytes().contains(&b'/') {
             let bases = self.caller_directory.into_iter().chain([&*self.directory]);
-            let path = bases.map(|base| base.join(command)).find(|path| path.exists());
+            let path = bases
+                .map(|base| base.join(command))
+                .find(|path| path.exists());
             path.ok_or_else(|| Fault::missing(format!("cannot run {name}: no such file")))?
         } else {
             let chosen = self.program.search_path.iter();
@@ -140,7 +145,8 @@ impl<'a> Setting<'a> {
             .chain(users.filter(|users| !users.is_empty()))
             .chain(fallback.into_iter().map(Into::into))
             .collect();
-        self.env.insert(LIBRARY_PATH.into(), folders.join(OsStr::new(":")));
+        self.env
+            .insert(LIBRARY_PATH.into(), folders.join(OsStr::new(":")));
 
         // Programs find their own files by this name, so it must lead to them.
         let command = &self.program.command;

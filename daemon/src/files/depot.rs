@@ -79,7 +79,8 @@ impl Depot {
             let command = self.survey_program(&plan, program, &library)?;
             self.commands.insert(program, command);
         }
-        self.reports.push(Report::Wants(self.wanted.keys().copied().collect()));
+        self.reports
+            .push(Report::Wants(self.wanted.keys().copied().collect()));
         self.announce_if_ready();
         Ok(())
     }
@@ -107,7 +108,12 @@ impl Depot {
         Ok(())
     }
 
-    fn survey_program(&mut self, plan: &Plan, index: u32, library: &Path) -> Result<Command, Fault> {
+    fn survey_program(
+        &mut self,
+        plan: &Plan,
+        index: u32,
+        library: &Path,
+    ) -> Result<Command, Fault> {
         let program = &plan.programs[index as usize];
         let stage = self.stage.as_ref().map(Stage::directory);
         let mut setting = Setting::new(plan, program, stage)?;
@@ -178,7 +184,10 @@ impl Depot {
     pub fn store(&mut self, blocks: Vec<(u32, Block)>) -> Result<(), Fault> {
         let mut stored = 0;
         for (file, block) in blocks {
-            let first = self.wanted.first_entry().filter(|first| *first.key() == file);
+            let first = self
+                .wanted
+                .first_entry()
+                .filter(|first| *first.key() == file);
             let mut wanted = first.ok_or(Fault::new("a file came out of turn"))?.remove();
             if let Err(cause) = self.write(file, &mut wanted, &block) {
                 if cause.kind() == io::ErrorKind::StorageFull {
@@ -209,7 +218,10 @@ impl Depot {
         };
         let changed = || io::Error::other("it changed while it was being sent; try again");
         let bytes = block::expand(block)?;
-        wanted.left = wanted.left.checked_sub(bytes.len() as u64).ok_or_else(changed)?;
+        wanted.left = wanted
+            .left
+            .checked_sub(bytes.len() as u64)
+            .ok_or_else(changed)?;
         file.write_all(&bytes)?;
         let shipment = self.plan.shipments.get(number as usize);
         if shipment.is_some() {

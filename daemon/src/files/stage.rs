@@ -64,9 +64,14 @@ impl Stage {
                 Some((path, file, executable)) => {
                     let outcome = block::read(&file).map(|block| {
                         spent += credit_cost(block.bytes.len());
-                        self.sending = (block.len == BLOCK_LEN).then(|| (path.clone(), file, executable));
+                        self.sending =
+                            (block.len == BLOCK_LEN).then(|| (path.clone(), file, executable));
                         let path = path.clone().into();
-                        reports.push(Report::Result { path, executable, block });
+                        reports.push(Report::Result {
+                            path,
+                            executable,
+                            block,
+                        });
                     });
                     (path, outcome)
                 }

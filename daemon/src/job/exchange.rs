@@ -48,7 +48,15 @@ impl Job {
                 }
                 FromRank::Lookup { rank, fact } => {
                     self.ranks.notes.count_lookup(self.plan.size())?;
-                    self.send_to_rank(host, rank, Exchange::Lookup { asker: own, rank, fact });
+                    self.send_to_rank(
+                        host,
+                        rank,
+                        Exchange::Lookup {
+                            asker: own,
+                            rank,
+                            fact,
+                        },
+                    );
                 }
                 FromRank::Relay { to, datagram } => self.relay(host, to, datagram, true),
                 FromRank::Master(_) => {}
@@ -72,10 +80,17 @@ impl Job {
                 let answer = self.facts.look_up(asker, rank, fact);
                 self.answer(host, answer);
             }
-            Exchange::Found { asker, rank, fact, value } => {
+            Exchange::Found {
+                asker,
+                rank,
+                fact,
+                value,
+            } => {
                 if let Some(seat) = self.ranks.seat_of(asker) {
                     let value = &value;
-                    self.ranks.notes.answer(seat, &ToRank::Found { rank, fact, value });
+                    self.ranks
+                        .notes
+                        .answer(seat, &ToRank::Found { rank, fact, value });
                 }
             }
         }

@@ -39,7 +39,9 @@ impl Facts {
         let owner = self.owners.entry(rank).or_default();
         match fact {
             Fact::Card(epoch) => {
-                owner.cards.insert(epoch, value[..value.len().min(MAX_VALUE)].to_vec());
+                owner
+                    .cards
+                    .insert(epoch, value[..value.len().min(MAX_VALUE)].to_vec());
                 if owner.cards.len() > KEPT_CARDS {
                     owner.cards.pop_first();
                 }
@@ -48,7 +50,9 @@ impl Facts {
             Fact::Left(epoch) => owner.left = owner.left.max(epoch),
         }
         let waiting = std::mem::take(&mut owner.waiting).into_iter();
-        waiting.filter_map(|(fact, asker)| self.look_up(asker, rank, fact)).collect()
+        waiting
+            .filter_map(|(fact, asker)| self.look_up(asker, rank, fact))
+            .collect()
     }
 
     /// A rank that has exited has left, whichever program of it is asked about.
@@ -63,7 +67,12 @@ impl Facts {
             owner.waiting.insert((fact, asker));
             return None;
         };
-        Some(Exchange::Found { asker, rank, fact, value })
+        Some(Exchange::Found {
+            asker,
+            rank,
+            fact,
+            value,
+        })
     }
 }
 
@@ -73,7 +82,12 @@ mod tests {
 
     fn found(asker: Rank, fact: Fact, value: &[u8]) -> Exchange {
         let value = value.to_vec();
-        Exchange::Found { asker, rank: 0, fact, value }
+        Exchange::Found {
+            asker,
+            rank: 0,
+            fact,
+            value,
+        }
     }
 
     #[test]
@@ -81,8 +95,14 @@ mod tests {
         let mut facts = Facts::default();
         assert_eq!(facts.look_up(5, 0, Fact::Card(1)), None);
 
-        assert_eq!(facts.publish(0, Fact::Card(1), b"x"), [found(5, Fact::Card(1), b"x")]);
-        assert_eq!(facts.look_up(6, 0, Fact::Card(1)), Some(found(6, Fact::Card(1), b"x")));
+        assert_eq!(
+            facts.publish(0, Fact::Card(1), b"x"),
+            [found(5, Fact::Card(1), b"x")]
+        );
+        assert_eq!(
+            facts.look_up(6, 0, Fact::Card(1)),
+            Some(found(6, Fact::Card(1), b"x"))
+        );
         assert_eq!(facts.exited(0), []);
     }
 
@@ -93,7 +113,10 @@ mod tests {
         facts.look_up(6, 0, Fact::Left(2));
 
         assert_eq!(facts.publish(0, Fact::Card(1), b"x"), []);
-        assert_eq!(facts.publish(0, Fact::Card(2), b"y"), [found(5, Fact::Left(1), b"")]);
+        assert_eq!(
+            facts.publish(0, Fact::Card(2), b"y"),
+            [found(5, Fact::Left(1), b"")]
+        );
         assert_eq!(facts.exited(0), [found(6, Fact::Left(2), b"")]);
     }
 }

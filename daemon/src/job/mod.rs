@@ -61,7 +61,8 @@ pub struct Job {
 impl Job {
     /// Takes this host's part, and passes the rest on.
     pub fn new(host: &mut Host, key: JobKey, parent: Peer, exec: Exec) -> Result<Self, Fault> {
-        exec.check().map_err(|why| Fault::new(format!("the job is malformed: {why}")))?;
+        exec.check()
+            .map_err(|why| Fault::new(format!("the job is malformed: {why}")))?;
         let (plan, index) = (Arc::new(exec.plan), exec.span.start);
         let depot = Depot::new(Arc::clone(&plan), index, Arc::clone(&host.cache));
         let info = JobInfo {
@@ -72,7 +73,11 @@ impl Job {
             master: plan.master,
             key: plan.key,
             bind: host.bind_address(),
-            addresses: if plan.hosts.len() > 1 { host.addresses() } else { Vec::new() },
+            addresses: if plan.hosts.len() > 1 {
+                host.addresses()
+            } else {
+                Vec::new()
+            },
             cpus: host.cpus,
             keeper: 0,
         };
@@ -209,12 +214,21 @@ impl Job {
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let busy = self.has_notes || !self.ranks.reports.is_empty();
         let output = self.ranks.outputs.deadline(now);
-        [busy.then_some(now), output, self.next_mpi_watch].into_iter().flatten().min()
+        [busy.then_some(now), output, self.next_mpi_watch]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn report(&mut self, host: &mut Host, report: Report) {
         let body = Body::Report(self.index, report);
-        self.send(host, Packet { to: To::Client, body });
+        self.send(
+            host,
+            Packet {
+                to: To::Client,
+                body,
+            },
+        );
     }
 
     /// Sends a packet on its next hops, one of which may end here.

@@ -64,7 +64,11 @@ impl Neighbours {
         neighbours.await_parent(host, true);
         for span in neighbours.tree.children().to_vec() {
             let plan = Plan::clone(&neighbours.plan);
-            neighbours.dial(host, span.start, Message::Exec(Box::new(Exec { span, plan })));
+            neighbours.dial(
+                host,
+                span.start,
+                Message::Exec(Box::new(Exec { span, plan })),
+            );
         }
         neighbours
     }
@@ -72,7 +76,8 @@ impl Neighbours {
     /// Says whether silence from the parent counts. A suspended client's does not.
     pub fn await_parent(&self, host: &mut Host, counts: bool) {
         if let Some(parent) = self.parent {
-            host.carrier.set_dead_after(parent, counts.then_some(self.plan.dead_after));
+            host.carrier
+                .set_dead_after(parent, counts.then_some(self.plan.dead_after));
         }
     }
 
@@ -86,12 +91,19 @@ impl Neighbours {
             }
         }
         let backlog = vec![first];
-        self.ways.insert(to, Way::Dialling { candidates, backlog });
+        self.ways.insert(
+            to,
+            Way::Dialling {
+                candidates,
+                backlog,
+            },
+        );
     }
 
     fn adopt(&mut self, host: &mut Host, peer: Peer, behind: HostIndex) {
         host.owners.insert(peer, self.key);
-        host.carrier.set_dead_after(peer, Some(self.plan.dead_after));
+        host.carrier
+            .set_dead_after(peer, Some(self.plan.dead_after));
         self.hosts.insert(peer, behind);
     }
 
@@ -103,8 +115,14 @@ impl Neighbours {
 
     /// Handles the answer to a dialled link.
     pub fn on_welcome(&mut self, host: &mut Host, peer: Peer, info: &HostInfo) -> Result<(), Loss> {
-        let Some(&to) = self.hosts.get(&peer) else { return Ok(()) };
-        let Some(Way::Dialling { candidates, backlog }) = self.ways.get_mut(&to) else {
+        let Some(&to) = self.hosts.get(&peer) else {
+            return Ok(());
+        };
+        let Some(Way::Dialling {
+            candidates,
+            backlog,
+        }) = self.ways.get_mut(&to)
+        else {
             return Ok(());
         };
         if info.instance != self.plan.hosts[to as usize].instance {
@@ -114,7 +132,9 @@ impl Neighbours {
             self.hosts.remove(&other);
             host.close(other);
         }
-        backlog.drain(..).for_each(|message| host.carrier.send(peer, message));
+        backlog
+            .drain(..)
+            .for_each(|message| host.carrier.send(peer, message));
         self.ways.insert(to, Way::Open(peer));
         Ok(())
     }
@@ -164,7 +184,14 @@ impl Neighbours {
 
     /// Passes a datagram on towards `rank`, which is on the host `to`. `ours` says that a rank of
     /// this host sent it, and so that a short cut from here would pay.
-    pub fn relay(&mut self, host: &mut Host, to: HostIndex, rank: Rank, datagram: &[u8], ours: bool) {
+    pub fn relay(
+        &mut self,
+        host: &mut Host,
+        to: HostIndex,
+        rank: Rank,
+        datagram: &[u8],
+        ours: bool,
+    ) {
         let along_tree = || match self.tree.hop(to) {
             Hop::Child(position) => self.open(self.tree.children()[position].start),
             Hop::Parent | Hop::Here => self.parent,
@@ -185,7 +212,9 @@ impl Neighbours {
     /// Closes everything, which tells the children that the job is over.
     pub fn close(&mut self, host: &mut Host) {
         let peers = self.hosts.drain().map(|(peer, _)| peer);
-        peers.chain(self.parent.take()).for_each(|peer| host.close(peer));
+        peers
+            .chain(self.parent.take())
+            .for_each(|peer| host.close(peer));
         self.ways.values_mut().for_each(|way| *way = Way::Lost);
     }
 }

@@ -38,7 +38,9 @@ impl Job {
         host: &Host,
         step: impl FnOnce(&mut Depot) -> Result<(), Fault> + Send + 'static,
     ) {
-        let (key, Some(mut depot)) = (self.key, self.depot.take()) else { return };
+        let (key, Some(mut depot)) = (self.key, self.depot.take()) else {
+            return;
+        };
         let quick = host.listening.is_none() && !self.plan.staged;
         let work = move || {
             let outcome = step(&mut depot);
@@ -75,7 +77,8 @@ impl Job {
     }
 
     pub(super) fn start(&mut self, host: &Host) {
-        let (Phase::Ready, false, Some(depot)) = (self.phase, self.released, &mut self.depot) else {
+        let (Phase::Ready, false, Some(depot)) = (self.phase, self.released, &mut self.depot)
+        else {
             return;
         };
         self.phase = Phase::Running;
@@ -125,13 +128,16 @@ impl Job {
         let Some(depot) = &self.depot else { return };
         if self.released {
             if self.phase != Phase::Tidied && self.ranks.is_empty() {
-                let ran = matches!(self.phase, Phase::Running | Phase::Collecting | Phase::Drained);
+                let ran = matches!(
+                    self.phase,
+                    Phase::Running | Phase::Collecting | Phase::Drained
+                );
                 self.phase = Phase::Tidied;
                 if depot.is_staged() || depot.has_scratch_content() {
                     self.lend_depot(host, move |depot| {
- depot.tidy(ran);
- Ok(())
-});
+                        depot.tidy(ran);
+                        Ok(())
+                    });
                 }
             }
             return;
@@ -151,11 +157,15 @@ impl Job {
             }
             Phase::Collecting if self.ranks.outputs.credit() > 0 => {
                 // Half, so that reading the next batch overlaps with sending this one.
-                let budget = self.ranks.outputs.credit().min(u64::from(self.plan.window) / 2 + 1);
+                let budget = self
+                    .ranks
+                    .outputs
+                    .credit()
+                    .min(u64::from(self.plan.window) / 2 + 1);
                 self.lend_depot(host, move |depot| {
- depot.collect(budget);
- Ok(())
-});
+                    depot.collect(budget);
+                    Ok(())
+                });
             }
             _ => {}
         }

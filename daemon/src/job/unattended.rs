@@ -28,7 +28,13 @@ impl Job {
         }
         let terminated = report == Report::Terminated;
         let body = Body::Report(from, report);
-        self.send_up(host, Packet { to: To::Client, body });
+        self.send_up(
+            host,
+            Packet {
+                to: To::Client,
+                body,
+            },
+        );
         if terminated {
             self.release(host);
         }

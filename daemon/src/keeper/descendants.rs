@@ -14,7 +14,10 @@ pub fn descendants() -> Option<Vec<Pid>> {
     }
     let mut children = HashMap::<i32, Vec<i32>>::new();
     for entry in fs::read_dir("/proc").ok()?.flatten() {
-        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok())
+        if let Some(pid) = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse().ok())
             && let Ok(stat) = fs::read(entry.path().join("stat"))
             && let Some(parent) = parent_in(&stat)
         {
@@ -27,7 +30,13 @@ pub fn descendants() -> Option<Vec<Pid>> {
         found.extend(children.remove(parent).unwrap_or_default());
         next += 1;
     }
-    Some(found[1..].iter().copied().filter_map(Pid::from_raw).collect())
+    Some(
+        found[1..]
+            .iter()
+            .copied()
+            .filter_map(Pid::from_raw)
+            .collect(),
+    )
 }
 
 /// The line reads `pid (name) state parent ...`, and the name may hold any byte.

@@ -16,7 +16,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, Shutdown, SocketFlags, SocketType,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, Shutdown, SocketFlags,
+    SocketType,
 };
 use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -66,11 +67,17 @@ pub enum Task {
     /// No more ranks will come, so the keeper may leave with the last.
     Seal,
     /// For the process group of one rank, or of each.
-    Signal { seat: Option<Seat>, signal: i32 },
+    Signal {
+        seat: Option<Seat>,
+        signal: i32,
+    },
     /// For every descendant. Answered by [`Notice::Signalled`].
     SignalAll(i32),
     /// Seals, signals every descendant, and kills what is left after `grace`.
-    End { signal: i32, grace: Duration },
+    End {
+        signal: i32,
+        grace: Duration,
+    },
 }
 
 /// What a keeper tells the daemon.
@@ -78,9 +85,18 @@ pub enum Task {
 pub enum Notice {
     /// Comes with this many pipes, unless descriptors have run out: stdout, stderr, and stdin if
     /// that was asked for.
-    Started { seat: Seat, pipes: usize },
-    NotStarted { seat: Seat, errno: i32 },
-    Exited { seat: Seat, status: Status },
+    Started {
+        seat: Seat,
+        pipes: usize,
+    },
+    NotStarted {
+        seat: Seat,
+        errno: i32,
+    },
+    Exited {
+        seat: Seat,
+        status: Status,
+    },
     Signalled(i32),
     /// No descendant is left, nor the scratch folder. The keeper exits next.
     Empty,

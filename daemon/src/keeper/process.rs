@@ -107,7 +107,9 @@ impl Keeper {
         let left = self.next.map(|(due, _)| due - Instant::now());
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut sources, timeout.as_ref()))?;
-        Ok(sources.get(1).is_some_and(|tasks| !tasks.revents().is_empty()))
+        Ok(sources
+            .get(1)
+            .is_some_and(|tasks| !tasks.revents().is_empty()))
     }
 
     fn take_task(&mut self) {
@@ -236,7 +238,8 @@ impl Keeper {
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
         ancillary.push(SendAncillaryMessage::ScmRights(pipes));
         let buffers = &[IoSlice::new(&bytes)];
-        let sent = rustix::net::sendmsg(&self.notices, buffers, &mut ancillary, SendFlags::NOSIGNAL);
+        let sent =
+            rustix::net::sendmsg(&self.notices, buffers, &mut ancillary, SendFlags::NOSIGNAL);
         if sent.is_err() && !pipes.is_empty() {
             // Too many descriptors are in flight. Their absence tells the daemon.
             self.tell(notice, &[]);
@@ -259,8 +262,16 @@ impl<'a> CCommand<'a> {
         let variable = |pair: &'a (OsString, OsString)| Ok((pair.0.as_os_str(), assignment(pair)?));
         Ok(Self {
             path: c_string(&command.path)?,
-            args: command.args.iter().map(c_string).collect::<Result<_, _>>()?,
-            env: command.env.iter().map(variable).collect::<Result<_, Errno>>()?,
+            args: command
+                .args
+                .iter()
+                .map(c_string)
+                .collect::<Result<_, _>>()?,
+            env: command
+                .env
+                .iter()
+                .map(variable)
+                .collect::<Result<_, Errno>>()?,
             directory: c_string(&command.directory)?,
         })
     }

@@ -34,7 +34,9 @@ pub fn raise_file_limit() {
 pub fn glibc_version() -> Option<&'static str> {
     #[cfg(target_env = "gnu")]
     // SAFETY: glibc returns a static C string.
-    return unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().ok();
+    return unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }
+        .to_str()
+        .ok();
     #[cfg(not(target_env = "gnu"))]
     None
 }

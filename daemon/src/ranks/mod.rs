@@ -121,7 +121,9 @@ impl Ranks {
     }
 
     pub fn seat_of(&self, rank: Rank) -> Option<Seat> {
-        let found = self.processes.binary_search_by_key(&rank, |process| process.rank);
+        let found = self
+            .processes
+            .binary_search_by_key(&rank, |process| process.rank);
         found.ok()
     }
 
@@ -184,7 +186,9 @@ impl Ranks {
     /// Passes on a piece of input; an empty one is the end.
     pub fn input(&mut self, piece: Vec<u8>) {
         let piece = Arc::new(piece);
-        self.inlets.iter_mut().for_each(|inlet| inlet.push(Arc::clone(&piece)));
+        self.inlets
+            .iter_mut()
+            .for_each(|inlet| inlet.push(Arc::clone(&piece)));
         self.feed_inlets();
     }
 
@@ -199,7 +203,8 @@ impl Ranks {
     }
 
     pub fn uses_mpi(&self) -> bool {
-        self.seats().any(|seat| self.notes.phase(seat) != Phase::Fresh)
+        self.seats()
+            .any(|seat| self.notes.phase(seat) != Phase::Fresh)
     }
 
     /// Handles an event. After [`Source::Notes`] the owner should receive the notes.
@@ -222,7 +227,8 @@ impl Ranks {
     }
 
     fn feed_inlets(&mut self) {
-        self.inlets.retain_mut(|inlet| inlet.pump(&mut self.reports));
+        self.inlets
+            .retain_mut(|inlet| inlet.pump(&mut self.reports));
     }
 
     fn take_notices(&mut self, watcher: Watcher<'_>) {
@@ -317,7 +323,9 @@ impl Ranks {
         self.life = Life::Empty;
         self.inlets.clear();
         self.outputs.writers_gone();
-        self.processes.iter_mut().for_each(|process| process.core = None);
+        self.processes
+            .iter_mut()
+            .for_each(|process| process.core = None);
         self.reports.push(Report::Done);
     }
 

@@ -43,7 +43,9 @@ impl Notes {
 
     /// Replaces `note` with the oldest one from `seat`, if there is one.
     pub fn receive(&mut self, seat: Seat, note: &mut Vec<u8>) -> Result<bool, Fault> {
-        self.port.receive_from(seat, note).map_err(|_| Self::corrupt())
+        self.port
+            .receive_from(seat, note)
+            .map_err(|_| Self::corrupt())
     }
 
     pub fn corrupt() -> Fault {

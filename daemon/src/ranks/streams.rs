@@ -143,7 +143,11 @@ impl Outputs {
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock && !self.writers_gone => {
                 outlet.readable = false;
-                if overdue { outlet.lines.take() } else { Vec::new() }
+                if overdue {
+                    outlet.lines.take()
+                } else {
+                    Vec::new()
+                }
             }
             _ => {
                 (outlet.pipe, outlet.readable) = (None, false);
@@ -153,7 +157,11 @@ impl Outputs {
         let unterminated = outlet.pipe.is_none() && outlet.lines.is_mid_line();
         if !bytes.is_empty() {
             self.spend(bytes.len());
-            reports.push(Report::Output { rank, stream, bytes });
+            reports.push(Report::Output {
+                rank,
+                stream,
+                bytes,
+            });
         }
         if unterminated {
             reports.push(Report::Unterminated { rank, stream });

@@ -175,9 +175,12 @@ impl Cluster {
                     continue;
                 }
             };
-            let greeted = |outcome: &Option<Greeted>| matches!(outcome, Some(Ok((p, _))) if *p == peer);
+            let greeted =
+                |outcome: &Option<Greeted>| matches!(outcome, Some(Ok((p, _))) if *p == peer);
             let attempt = attempts.remove(&peer);
-            let Some(index) = attempt.map(|(index, _)| index).or(outcomes.iter().position(greeted))
+            let Some(index) = attempt
+                .map(|(index, _)| index)
+                .or(outcomes.iter().position(greeted))
             else {
                 continue;
             };
@@ -189,11 +192,20 @@ impl Cluster {
                     }
                     let address = attempt.map(|(_, address)| address);
                     let round_trip = self.round_trip(peer);
-                    outcomes[index] = Some(Ok((peer, HostState { name, address, round_trip, info })));
+                    outcomes[index] = Some(Ok((
+                        peer,
+                        HostState {
+                            name,
+                            address,
+                            round_trip,
+                            info,
+                        },
+                    )));
                 }
                 Err(cause) => {
                     self.carrier.close(peer);
-                    if !matches!(&outcomes[index], Some(Err(Error::Host { cause, .. })) if is_telling(cause)) {
+                    if !matches!(&outcomes[index], Some(Err(Error::Host { cause, .. })) if is_telling(cause))
+                    {
                         outcomes[index] = Some(Err(Error::Host { host: name, cause }));
                     }
                 }
@@ -224,7 +236,10 @@ impl Drop for Cluster {
 type Greeted = Result<(Peer, HostState), Error>;
 
 /// Asks each host how it is. One that cannot be reached does not spoil the others' answers.
-pub fn probe(hosts: &[Host], connection: &Connection) -> Result<Vec<Result<HostState, Error>>, Error> {
+pub fn probe(
+    hosts: &[Host],
+    connection: &Connection,
+) -> Result<Vec<Result<HostState, Error>>, Error> {
     let greeted = Cluster::unconnected(connection)?.greet(hosts)?.into_iter();
     Ok(greeted.map(|greeted| Ok(greeted?.1)).collect())
 }
@@ -243,9 +258,13 @@ fn resolve_all(hosts: &[Host]) -> Vec<Result<Vec<SocketAddr>, Error>> {
     }
     thread::scope(|scope| {
         let shares = hosts.chunks(hosts.len().div_ceil(RESOLVERS));
-        let threads: Vec<_> = shares.map(|share| scope.spawn(|| resolve_each(share))).collect();
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(|| resolve_each(share)))
+            .collect();
         let resolved = threads.into_iter().map(|thread| thread.join());
-        resolved.flat_map(|share| share.expect("resolving does not panic")).collect()
+        resolved
+            .flat_map(|share| share.expect("resolving does not panic"))
+            .collect()
     })
 }
 

@@ -83,7 +83,9 @@ impl Console {
         if let Some(items) = &self.items {
             let _ = items.send(item);
             if let Some(writer) = self.unstarted.take() {
-                thread::Builder::new().name("output".into()).spawn(|| writer.run())?;
+                thread::Builder::new()
+                    .name("output".into())
+                    .spawn(|| writer.run())?;
             }
         }
         Ok(())
@@ -136,17 +138,26 @@ impl Writer {
             merge: Merge::new(output.tag, is_terminal),
             failed: [false; 2],
         };
-        let identity = |fd| rustix::fs::fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
+        let identity = |fd| {
+            rustix::fs::fstat(fd)
+                .ok()
+                .map(|stat| (stat.st_dev, stat.st_ino))
+        };
         self.stderr = usize::from(identity(stdout()) != identity(stderr()));
         for &fd in &[stdout(), stderr()][..=self.stderr] {
             self.sinks.push(sink(None, rustix::termios::isatty(fd)));
         }
-        let patterns = [(Stream::Stdout, &output.stdout_pattern), (Stream::Stderr, &output.stderr_pattern)];
+        let patterns = [
+            (Stream::Stdout, &output.stdout_pattern),
+            (Stream::Stderr, &output.stderr_pattern),
+        ];
         let mut opened = HashMap::new();
         for (stream, pattern) in patterns {
             let Some(pattern) = pattern else { continue };
             mpiproxy::raise_file_limit();
-            for (rank, host) in (0..plan.size()).filter_map(|rank| Some((rank, plan.host_of(rank)?))) {
+            for (rank, host) in
+                (0..plan.size()).filter_map(|rank| Some((rank, plan.host_of(rank)?)))
+            {
                 let path = expand(pattern, rank, plan.name(host));
                 if !opened.contains_key(&path) {
                     let file = create(&path).map_err(CannotWrite::at(&path))?;
@@ -163,7 +174,9 @@ impl Writer {
         let mut held = Vec::new();
         loop {
             held.retain(|&sink: &usize| self.sinks[sink].merge.deadline().is_some());
-            let deadlines = held.iter().filter_map(|&sink| self.sinks[sink].merge.deadline());
+            let deadlines = held
+                .iter()
+                .filter_map(|&sink| self.sinks[sink].merge.deadline());
             let item = match deadlines.min() {
                 Some(deadline) => self.queue.recv_deadline(deadline),
                 None => self.queue.recv().map_err(RecvTimeoutError::from),
@@ -174,7 +187,9 @@ impl Writer {
                     held.extend((!held.contains(&sink)).then_some(sink));
                 }
                 Ok(Item::Note(text)) => self.note(&text),
-                Err(RecvTimeoutError::Timeout) => held.iter().for_each(|&sink| self.step(sink, Merge::release)),
+                Err(RecvTimeoutError::Timeout) => held
+                    .iter()
+                    .for_each(|&sink| self.step(sink, Merge::release)),
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
@@ -184,8 +199,15 @@ impl Writer {
 
     /// Returns the sink that the piece went to.
     fn take(&mut self, host: HostIndex, piece: Piece) -> usize {
-        let standard = if piece.stream == Stream::Stdout { 0 } else { self.stderr };
-        let sink = *self.files.get(&(piece.rank, piece.stream)).unwrap_or(&standard);
+        let standard = if piece.stream == Stream::Stdout {
+            0
+        } else {
+            self.stderr
+        };
+        let sink = *self
+            .files
+            .get(&(piece.rank, piece.stream))
+            .unwrap_or(&standard);
         let len = piece.bytes.len();
         self.step(sink, |merge, now, out| merge.push(now, piece, out));
         let owed = &mut self.owed[host as usize];
@@ -234,7 +256,9 @@ fn write_all(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
         match rustix::io::write(fd, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(Errno::INTR) => {}
-            Err(Errno::AGAIN) => _ = rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None),
+            Err(Errno::AGAIN) => {
+                _ = rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None)
+            }
             Err(error) => return Err(error.into()),
         }
     }

@@ -35,7 +35,10 @@ pub struct Input {
 impl Input {
     pub fn new(plan: &Plan) -> Self {
         let readers = (0..plan.size()).filter(|&rank| plan.stdin.reaches(rank));
-        let mut hosts: Vec<_> = readers.clone().filter_map(|rank| plan.host_of(rank)).collect();
+        let mut hosts: Vec<_> = readers
+            .clone()
+            .filter_map(|rank| plan.host_of(rank))
+            .collect();
         hosts.sort_unstable();
         hosts.dedup();
         Self {
@@ -60,7 +63,9 @@ impl Input {
     }
 
     pub fn on_taken(&mut self, rank: Rank, cost: u64) {
-        self.taken.entry(rank).and_modify(|taken| *taken = taken.saturating_add(cost));
+        self.taken
+            .entry(rank)
+            .and_modify(|taken| *taken = taken.saturating_add(cost));
     }
 
     pub fn on_closed(&mut self, rank: Rank) {
@@ -86,7 +91,10 @@ impl Input {
 fn read_all(stopped: &PipeReader, pieces: &Sender<io::Result<Vec<u8>>>, waker: &Waker) {
     let is_terminal = rustix::termios::isatty(stdin());
     loop {
-        let mut sources = [PollFd::new(stopped, PollFlags::IN), PollFd::from_borrowed_fd(stdin(), PollFlags::IN)];
+        let mut sources = [
+            PollFd::new(stopped, PollFlags::IN),
+            PollFd::from_borrowed_fd(stdin(), PollFlags::IN),
+        ];
         let polled = rustix::event::poll(&mut sources, None);
         if !sources[0].revents().is_empty() {
             return;

@@ -36,7 +36,11 @@ fn is_shippable(name: &OsStr) -> bool {
 }
 
 /// A library that is not found here is left for the hosts to have.
-pub fn find(program: &Path, found: &Inspection, search_path: Option<&OsString>) -> Vec<(PathBuf, Needs)> {
+pub fn find(
+    program: &Path,
+    found: &Inspection,
+    search_path: Option<&OsString>,
+) -> Vec<(PathBuf, Needs)> {
     let mut pending = found.libraries.clone();
     if !pending.iter().any(|name| is_shippable(name)) {
         return Vec::new();
@@ -63,7 +67,9 @@ fn ask_loader(
     needs: &Needs,
     search_path: Option<&OsString>,
 ) -> Option<HashMap<OsString, PathBuf>> {
-    needs.machine.filter(|&machine| inspect::runs_here(machine))?;
+    needs
+        .machine
+        .filter(|&machine| inspect::runs_here(machine))?;
     let mut loader = Command::new(needs.interpreter.as_ref()?);
     // With the variable glibc goes on past a missing library, which with `--list` it does not.
     match needs.glibc {
@@ -74,7 +80,12 @@ fn ask_loader(
     // $ORIGIN is where the file really is.
     loader.arg(program.canonicalize().ok()?);
     let listing = loader.stdin(Stdio::null()).output().ok()?.stdout;
-    Some(listing.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+    Some(
+        listing
+            .split(|&byte| byte == b'\n')
+            .filter_map(parse_line)
+            .collect(),
+    )
 }
 
 /// A line reads `NAME => PATH (0xADDRESS)`, or `NAME (0xADDRESS)` for one in the current directory.
@@ -96,7 +107,10 @@ mod tests {
     #[test]
     fn a_listing_may_hold_spaces_and_missing_libraries() {
         let found = parse_line(b"\tlibx.so.1 => /my (old) libs/libx.so.1 (0x00007f)");
-        assert_eq!(found, Some(("libx.so.1".into(), "/my (old) libs/libx.so.1".into())));
+        assert_eq!(
+            found,
+            Some(("libx.so.1".into(), "/my (old) libs/libx.so.1".into()))
+        );
         assert_eq!(parse_line(b"\tliby.so => not found"), None);
     }
 }

@@ -34,7 +34,10 @@ impl Manifest {
         environment: &[(OsString, OsString)],
     ) -> Result<Vec<u32>, Error> {
         let command = Path::new(&program.command);
-        let elsewhere = program.directory.as_ref().map(|directory| directory.join(command));
+        let elsewhere = program
+            .directory
+            .as_ref()
+            .map(|directory| directory.join(command));
         let mut paths = [command.to_owned()].into_iter().chain(elsewhere);
         let is_path = program.command.as_encoded_bytes().contains(&b'/');
         let Some(path) = paths.find(|path| is_path && path.exists()) else {
@@ -49,7 +52,9 @@ impl Manifest {
         let search_path = variables.rfind(|(name, _)| name == "LD_LIBRARY_PATH");
         let libraries = libraries::find(&path, &found, search_path.map(|(_, value)| value));
         let files = [(path, found.needs)].into_iter().chain(libraries);
-        files.map(|(path, needs)| self.add(&path, needs).map_err(unrunnable(&path))).collect()
+        files
+            .map(|(path, needs)| self.add(&path, needs).map_err(unrunnable(&path)))
+            .collect()
     }
 
     fn add(&mut self, path: &Path, needs: Needs) -> io::Result<u32> {
@@ -57,7 +62,12 @@ impl Manifest {
             return Ok(narrow(known));
         }
         let (len, hash) = inspect::hash(path)?;
-        self.shipments.push(Shipment { path: path.into(), len, hash, needs });
+        self.shipments.push(Shipment {
+            path: path.into(),
+            len,
+            hash,
+            needs,
+        });
         Ok(narrow(self.shipments.len() - 1))
     }
 
@@ -65,14 +75,20 @@ impl Manifest {
     /// no change. Any other goes to the top, under its last name.
     pub fn stage(&mut self, path: &Path) -> Result<(), Error> {
         let parts = path.components().filter(|part| *part != Component::CurDir);
-        let name: PathBuf = match parts.clone().all(|part| matches!(part, Component::Normal(_))) {
+        let name: PathBuf = match parts
+            .clone()
+            .all(|part| matches!(part, Component::Normal(_)))
+        {
             true => parts.collect(),
             false => path.file_name().unwrap_or_default().into(),
         };
         let mut pending = vec![(path.to_owned(), name)];
         while let Some((origin, name)) = pending.pop() {
             let staged = self.stage_one(&origin, &name, &mut pending);
-            staged.map_err(|cause| Error::Stage { path: origin, cause })?;
+            staged.map_err(|cause| Error::Stage {
+                path: origin,
+                cause,
+            })?;
         }
         Ok(())
     }
@@ -95,7 +111,10 @@ impl Manifest {
             // Now, rather than when half of it has been sent.
             fs::File::open(origin)?;
             let executable = metadata.permissions().mode() & 0o100 != 0;
-            InputKind::File { len: metadata.len(), executable }
+            InputKind::File {
+                len: metadata.len(),
+                executable,
+            }
         } else {
             return Err(io::Error::other("it is neither a file nor a folder"));
         };
@@ -105,7 +124,9 @@ impl Manifest {
                 return Ok(());
             }
             let other = other.display();
-            return Err(io::Error::other(format!("{other} has the same name; rename one")));
+            return Err(io::Error::other(format!(
+                "{other} has the same name; rename one"
+            )));
         }
         self.name_bytes += name.as_os_str().len();
         if self.inputs.len() == MAX_INPUTS || self.name_bytes > MAX_INPUT_NAMES {
@@ -116,15 +137,24 @@ impl Manifest {
         }
         if !name.as_os_str().is_empty() {
             self.origins.insert(name.to_owned(), origin.to_owned());
-            self.inputs.push(Input { path: name.into(), kind });
+            self.inputs.push(Input {
+                path: name.into(),
+                kind,
+            });
         }
         Ok(())
     }
 
     /// Where each file is read from, by its number.
     pub fn sources(&self) -> Vec<PathBuf> {
-        let shipments = self.shipments.iter().map(|shipment| (&shipment.path).into());
-        let inputs = self.inputs.iter().map(|input| self.origins[Path::new(&input.path)].clone());
+        let shipments = self
+            .shipments
+            .iter()
+            .map(|shipment| (&shipment.path).into());
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|input| self.origins[Path::new(&input.path)].clone());
         shipments.chain(inputs).collect()
     }
 }

@@ -54,7 +54,10 @@ impl Merge {
 
     /// Appends to `out` what may be written now.
     pub fn push(&mut self, now: Instant, piece: Piece, out: &mut Vec<Piece>) {
-        let has_floor = self.line.as_ref().is_some_and(|line| line.rank == piece.rank);
+        let has_floor = self
+            .line
+            .as_ref()
+            .is_some_and(|line| line.rank == piece.rank);
         if has_floor && self.is_reserved(now) {
             self.write(now, piece, out);
         } else {
@@ -73,10 +76,16 @@ impl Merge {
     /// Appends to `out` what need wait no longer.
     pub fn release(&mut self, now: Instant, out: &mut Vec<Piece>) {
         loop {
-            let floor = self.line.as_ref().filter(|_| self.is_reserved(now)).map(|line| line.rank);
+            let floor = self
+                .line
+                .as_ref()
+                .filter(|_| self.is_reserved(now))
+                .map(|line| line.rank);
             let may_go = |piece: &Piece| floor.is_none_or(|rank| rank == piece.rank);
             let next = self.waiting.iter().position(may_go);
-            let Some(piece) = next.and_then(|next| self.waiting.remove(next)) else { return };
+            let Some(piece) = next.and_then(|next| self.waiting.remove(next)) else {
+                return;
+            };
             self.waiting_len -= piece.bytes.len() + size_of::<Piece>();
             self.write(now, piece, out);
         }
@@ -93,20 +102,30 @@ impl Merge {
     /// Ends the unfinished line, so that one of our own can follow.
     pub fn break_line(&mut self, out: &mut Vec<Piece>) {
         if let Some(Line { rank, stream, .. }) = self.line.take() {
-            out.push(Piece { rank, stream, bytes: b"\n".into() });
+            out.push(Piece {
+                rank,
+                stream,
+                bytes: b"\n".into(),
+            });
         }
     }
 
     /// Whether the others are to wait.
     fn is_reserved(&self, now: Instant) -> bool {
-        let line = self.line.as_ref().filter(|_| self.waiting_len < MAX_WAITING);
+        let line = self
+            .line
+            .as_ref()
+            .filter(|_| self.waiting_len < MAX_WAITING);
         line.is_some_and(|line| line.alive && line.len <= MAX_LINE && now < line.since + PATIENCE)
     }
 
     fn write(&mut self, now: Instant, mut piece: Piece, out: &mut Vec<Piece>) {
         let (rank, stream) = (piece.rank, piece.stream);
         if piece.bytes.is_empty() {
-            let own = self.line.as_mut().filter(|line| (line.rank, line.stream) == (rank, stream));
+            let own = self
+                .line
+                .as_mut()
+                .filter(|line| (line.rank, line.stream) == (rank, stream));
             return own.into_iter().for_each(|line| line.alive = false);
         }
         let own = self.line.take_if(|line| line.rank == rank);
@@ -118,9 +137,21 @@ impl Merge {
             (Some(newline), _) => (piece.bytes.len() - newline - 1, now),
             (None, Some(own)) => (own.len.saturating_add(piece.bytes.len()), own.since),
             // Among endless lines nobody has the floor.
-            (None, None) => (piece.bytes.len(), self.line.as_ref().filter(|line| line.alive).map_or(now, |line| line.since)),
+            (None, None) => (
+                piece.bytes.len(),
+                self.line
+                    .as_ref()
+                    .filter(|line| line.alive)
+                    .map_or(now, |line| line.since),
+            ),
         };
-        self.line = (len > 0).then_some(Line { rank, stream, len, since, alive: true });
+        self.line = (len > 0).then_some(Line {
+            rank,
+            stream,
+            len,
+            since,
+            alive: true,
+        });
         if self.tag {
             piece.bytes = tagged(rank, &piece.bytes, continues);
         }
@@ -148,7 +179,11 @@ mod tests {
     fn play(tag: bool, script: &[(u64, Rank, &str)]) -> String {
         let (mut merge, start, mut out) = (Merge::new(tag, false), Instant::now(), Vec::new());
         for &(time, rank, text) in script {
-            let piece = Piece { rank, stream: Stream::Stdout, bytes: text.into() };
+            let piece = Piece {
+                rank,
+                stream: Stream::Stdout,
+                bytes: text.into(),
+            };
             merge.push(start + Duration::from_millis(time), piece, &mut out);
         }
         String::from_utf8(out.into_iter().flat_map(|piece| piece.bytes).collect()).unwrap()
@@ -156,19 +191,33 @@ mod tests {
 
     #[test]
     fn others_wait_for_a_slow_line() {
-        let script = [(0, 0, "a"), (1, 1, "b"), (2, 2, "c\n"), (3, 1, "b\n"), (900, 0, "a\n")];
+        let script = [
+            (0, 0, "a"),
+            (1, 1, "b"),
+            (2, 2, "c\n"),
+            (3, 1, "b\n"),
+            (900, 0, "a\n"),
+        ];
         assert_eq!(play(false, &script[..4]), "a");
         assert_eq!(play(true, &script), "[0] aa\n[1] bb\n[2] c\n");
     }
 
     #[test]
     fn an_unanswered_prompt_does_not_silence_the_others() {
-        let script = [(0, 0, "N = "), (1, 1, "x\n"), (2500, 1, "y\n"), (2600, 0, "5\n")];
+        let script = [
+            (0, 0, "N = "),
+            (1, 1, "x\n"),
+            (2500, 1, "y\n"),
+            (2600, 0, "5\n"),
+        ];
         assert_eq!(play(true, &script), "[0] N = \n[1] x\n[1] y\n[0] 5\n");
     }
 
     #[test]
     fn untagged_data_gains_no_byte() {
-        assert_eq!(play(false, &[(0, 0, "a"), (1, 1, "b"), (2, 0, ""), (3, 1, "")]), "ab");
+        assert_eq!(
+            play(false, &[(0, 0, "a"), (1, 1, "b"), (2, 0, ""), (3, 1, "")]),
+            "ab"
+        );
     }
 }

@@ -26,7 +26,10 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
     check(cluster, job)?;
     let mut members = Vec::new();
     let mut indices = vec![None; cluster.hosts.len()];
-    let mut places = Vec::from_iter(job.master.then_some(Place { host: Place::CLIENT, program: 0 }));
+    let mut places = Vec::from_iter(job.master.then_some(Place {
+        host: Place::CLIENT,
+        program: 0,
+    }));
     let mut pins = Vec::new();
     for placement in &job.ranks {
         let host = *indices[placement.host].get_or_insert_with(|| {
@@ -34,7 +37,10 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
             narrow(members.len() - 1)
         });
         pins.extend(placement.core.map(|core| (narrow(places.len()), core)));
-        places.push(Place { host, program: narrow(placement.program) });
+        places.push(Place {
+            host,
+            program: narrow(placement.program),
+        });
     }
 
     let local = cluster.is_embedded();
@@ -47,7 +53,11 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
             env: program.env.clone(),
             directory: program.directory.clone().map(Into::into),
             search_path: program.search_path.iter().map(Into::into).collect(),
-            files: if local { Vec::new() } else { manifest.add_program(program, &job.environment)? },
+            files: if local {
+                Vec::new()
+            } else {
+                manifest.add_program(program, &job.environment)?
+            },
         });
     }
     job.stage.iter().try_for_each(|path| manifest.stage(path))?;
@@ -57,7 +67,10 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
     let plan = Plan {
         id: JobId(u64::from_ne_bytes(link::random())),
         key: link::random(),
-        hosts: members.iter().map(|&host| contact(&cluster.hosts[host])).collect(),
+        hosts: members
+            .iter()
+            .map(|&host| contact(&cluster.hosts[host]))
+            .collect(),
         fan_out: job.fan_out,
         places,
         pins,
@@ -73,7 +86,11 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
         window: narrow((TOTAL_WINDOW / members.len()).clamp(MIN_WINDOW, TOTAL_WINDOW / 2)),
         dead_after: cluster.dead_after,
     };
-    Ok(Prepared { plan, members, sources })
+    Ok(Prepared {
+        plan,
+        members,
+        sources,
+    })
 }
 
 fn check(cluster: &Cluster, job: &Job) -> Result<(), Error> {
@@ -83,7 +100,10 @@ fn check(cluster: &Cluster, job: &Job) -> Result<(), Error> {
     };
     let faults = [
         (job.ranks.is_empty(), "it has no ranks to start"),
-        (job.ranks.iter().any(misplaced), "a rank's host or program is not listed"),
+        (
+            job.ranks.iter().any(misplaced),
+            "a rank's host or program is not listed",
+        ),
         (job.fan_out == 0, "its fan-out is 0"),
         (
             matches!(job.stdin, Stdin::Rank(rank) if rank as usize >= size),
@@ -103,8 +123,15 @@ fn check(cluster: &Cluster, job: &Job) -> Result<(), Error> {
     }
     let mut counts = vec![0; cluster.hosts.len()];
     job.ranks.iter().for_each(|rank| counts[rank.host] += 1);
-    match counts.iter().zip(&cluster.hosts).find(|(ranks, _)| **ranks > channel::MAX_RANKS) {
-        Some((&ranks, host)) => Err(Error::TooManyRanks { host: host.name.clone(), ranks }),
+    match counts
+        .iter()
+        .zip(&cluster.hosts)
+        .find(|(ranks, _)| **ranks > channel::MAX_RANKS)
+    {
+        Some((&ranks, host)) => Err(Error::TooManyRanks {
+            host: host.name.clone(),
+            ranks,
+        }),
         None => Ok(()),
     }
 }

@@ -37,9 +37,17 @@ impl Results {
             if hosts.iter().any(|other| other.folder == own) {
                 own.as_mut_os_string().push(format!("+{index}"));
             }
-            hosts.push(HostResults { name: host.name.clone(), folder: own, ..HostResults::default() });
+            hosts.push(HostResults {
+                name: host.name.clone(),
+                folder: own,
+                ..HostResults::default()
+            });
         }
-        Self { folder, hosts, any: false }
+        Self {
+            folder,
+            hosts,
+            any: false,
+        }
     }
 
     pub fn on_ready(&mut self, host: HostIndex, directory: Option<OsString>) {
@@ -56,7 +64,11 @@ impl Results {
         executable: bool,
         block: &Block,
     ) -> Result<(), CannotWrite> {
-        let Some(host) = self.hosts.get_mut(host as usize).filter(|host| !host.failed) else {
+        let Some(host) = self
+            .hosts
+            .get_mut(host as usize)
+            .filter(|host| !host.failed)
+        else {
             return Ok(());
         };
         if let Err(cause) = host.store(path, executable, block) {
@@ -87,7 +99,9 @@ impl Results {
             host.discard_partial();
             if let Some(remote) = &host.remote {
                 let (name, remote) = (&host.name, remote.display());
-                notes.push(format!("what was not brought back stays on {name} in {remote}"));
+                notes.push(format!(
+                    "what was not brought back stays on {name} in {remote}"
+                ));
             }
         }
         notes
@@ -101,7 +115,11 @@ impl HostResults {
             self.discard_partial();
             fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
             let mode = if executable { 0o777 } else { 0o666 };
-            let file = File::options().write(true).create_new(true).mode(mode).open(&path)?;
+            let file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(mode)
+                .open(&path)?;
             self.writing = Some((path, file));
         }
         if let Some((_, file)) = &mut self.writing {

@@ -46,13 +46,21 @@ impl Cluster {
     /// Runs a job to its end, with this process's standard streams as the job's. With a master
     /// it returns as soon as all ranks run.
     pub fn run(mut self, job: &Job) -> Result<Outcome, Error> {
-        let Prepared { plan, members, sources } = prepare(&self, job)?;
+        let Prepared {
+            plan,
+            members,
+            sources,
+        } = prepare(&self, job)?;
         let plan = Arc::new(plan);
         let tree = plan.root();
         let child = |span: &std::ops::Range<HostIndex>| self.peers[members[span.start as usize]];
         let children: Vec<Peer> = tree.children().iter().map(child).collect();
         let positions: HashMap<Peer, usize> = children.iter().copied().zip(0..).collect();
-        for &peer in self.peers.iter().filter(|peer| !positions.contains_key(peer)) {
+        for &peer in self
+            .peers
+            .iter()
+            .filter(|peer| !positions.contains_key(peer))
+        {
             self.carrier.close(peer);
         }
         let catch = || Signals::catch(self.carrier.registry());
@@ -94,7 +102,10 @@ struct Run<'a> {
 impl Run<'_> {
     fn serve(mut self) -> io::Result<Outcome> {
         for (span, &child) in self.tree.children().iter().zip(&self.children) {
-            let exec = Exec { span: span.clone(), plan: Plan::clone(&self.plan) };
+            let exec = Exec {
+                span: span.clone(),
+                plan: Plan::clone(&self.plan),
+            };
             self.carrier.send(child, Message::Exec(Box::new(exec)));
         }
         self.await_children(true);
@@ -103,10 +114,15 @@ impl Run<'_> {
             self.turn(&mut ready)?;
         }
         if self.supervisor.has_launched() {
-            self.results.finish().into_iter().try_for_each(|note| self.console.note(note))?;
+            self.results
+                .finish()
+                .into_iter()
+                .try_for_each(|note| self.console.note(note))?;
         }
         // The hosts need not wait for a slow reader of what they have sent.
-        self.positions.drain().for_each(|(child, _)| self.carrier.close(child));
+        self.positions
+            .drain()
+            .for_each(|(child, _)| self.carrier.close(child));
         self.console.close();
         while !self.console.is_finished() && !self.supervisor.has_given_up() {
             self.turn(&mut ready)?;
@@ -115,15 +131,22 @@ impl Run<'_> {
         Ok(Outcome {
             id: self.plan.id,
             status: failure.as_ref().map_or(0, |fault| fault.status),
-            failure: failure.map(|fault| fault.text).filter(|text| !text.is_empty()),
+            failure: failure
+                .map(|fault| fault.text)
+                .filter(|text| !text.is_empty()),
         })
     }
 
     fn turn(&mut self, ready: &mut Events) -> io::Result<()> {
         let shipping = self.shipper.is_ready() && !self.supervisor.is_ending();
         let suspending = self.suspending.map(|(_, due)| due);
-        let deadlines = [shipping.then(Instant::now), suspending, self.supervisor.deadline()];
-        self.carrier.wait(ready, deadlines.into_iter().flatten().min())?;
+        let deadlines = [
+            shipping.then(Instant::now),
+            suspending,
+            self.supervisor.deadline(),
+        ];
+        self.carrier
+            .wait(ready, deadlines.into_iter().flatten().min())?;
 
         let now = Instant::now();
         if ready.iter().any(|event| event.token() == Signals::TOKEN) {
@@ -144,20 +167,33 @@ impl Run<'_> {
                 Action::Started => self.input.begin(self.carrier.waker())?,
             }
         }
-        if self.suspending.take_if(|(hosts, due)| *hosts == 0 || *due <= now).is_some() {
+        if self
+            .suspending
+            .take_if(|(hosts, due)| *hosts == 0 || *due <= now)
+            .is_some()
+        {
             self.sleep()?;
         }
         Ok(())
     }
 
     fn take_signals(&mut self, now: Instant) {
-        for wish in self.signals.as_mut().map(Signals::pending).unwrap_or_default() {
+        for wish in self
+            .signals
+            .as_mut()
+            .map(Signals::pending)
+            .unwrap_or_default()
+        {
             match wish {
                 Wish::End(signal) => self.supervisor.interrupt(now, signal),
                 Wish::Forward(signal) => self.order(To::All, Order::Signal { rank: None, signal }),
                 Wish::Suspend => {
                     self.order(To::All, Order::Suspend);
-                    let hosts = if self.positions.is_empty() { 0 } else { self.plan.hosts.len() };
+                    let hosts = if self.positions.is_empty() {
+                        0
+                    } else {
+                        self.plan.hosts.len()
+                    };
                     self.suspending = Some((hosts, now + SUSPEND_PATIENCE));
                 }
             }
@@ -170,15 +206,14 @@ impl Run<'_> {
         self.carrier.flush();
         signal_hook::low_level::raise(SIGSTOP)?;
         self.order(To::All, Order::Resume);
-        // The time asleep is not their silence.
-        self.carrier.forgive_silence();
         self.await_children(true);
         Ok(())
     }
 
     fn await_children(&mut self, silence_counts: bool) {
         for &child in &self.children {
-            self.carrier.set_dead_after(child, silence_counts.then_some(self.plan.dead_after));
+            self.carrier
+                .set_dead_after(child, silence_counts.then_some(self.plan.dead_after));
         }
     }
 
@@ -197,7 +232,9 @@ impl Run<'_> {
         while let Some(piece) = self.input.next_piece() {
             match piece {
                 Ok((to, order)) => self.order(to, order),
-                Err(cause) => self.supervisor.fail(Fault::new(format!("cannot read standard input: {cause}"))),
+                Err(cause) => self
+                    .supervisor
+                    .fail(Fault::new(format!("cannot read standard input: {cause}"))),
             }
         }
     }
@@ -206,7 +243,10 @@ impl Run<'_> {
         match written {
             Written::Credit(host, credit) => self.order(To::Host(host), Order::Credit(credit)),
             Written::Failed(failure) if failure.cause.kind() == io::ErrorKind::BrokenPipe => {
-                self.supervisor.fail(Fault { status: CLOSED_PIPE_STATUS, text: String::new() });
+                self.supervisor.fail(Fault {
+                    status: CLOSED_PIPE_STATUS,
+                    text: String::new(),
+                });
             }
             Written::Failed(failure) => self.supervisor.fail(Fault::new(failure)),
             Written::Finished => {}
@@ -216,7 +256,13 @@ impl Run<'_> {
     fn on_event(&mut self, now: Instant, event: Event) -> io::Result<()> {
         let span_of = |peer| Some(self.tree.children()[*self.positions.get(peer)?].clone());
         let (from, report) = match event {
-            Event::Message(_, Message::Packet(Packet { to: To::Client, body: Body::Report(from, report) })) => (from, report),
+            Event::Message(
+                _,
+                Message::Packet(Packet {
+                    to: To::Client,
+                    body: Body::Report(from, report),
+                }),
+            ) => (from, report),
             Event::Message(_, Message::Packet(packet)) => {
                 self.send(packet);
                 return Ok(());
@@ -233,7 +279,13 @@ impl Run<'_> {
                 Some(span) => {
                     self.positions.remove(&peer);
                     self.carrier.close(peer);
-                    (span.start, Report::Lost { span, why: loss.to_string() })
+                    (
+                        span.start,
+                        Report::Lost {
+                            span,
+                            why: loss.to_string(),
+                        },
+                    )
                 }
                 None => return Ok(()),
             },
@@ -251,23 +303,52 @@ impl Run<'_> {
             Report::Wants(files) => self.shipper.on_wants(from, &files),
             Report::Stored(cost) => self.shipper.on_stored(from, cost),
             Report::Ready { directory } => self.results.on_ready(from, directory),
-            Report::Output { rank, stream, bytes } => self.console.write(from, Piece { rank, stream, bytes })?,
+            Report::Output {
+                rank,
+                stream,
+                bytes,
+            } => self.console.write(
+                from,
+                Piece {
+                    rank,
+                    stream,
+                    bytes,
+                },
+            )?,
             Report::Unterminated { rank, stream } => {
-                self.console.write(from, Piece { rank, stream, bytes: Vec::new() })?;
+                self.console.write(
+                    from,
+                    Piece {
+                        rank,
+                        stream,
+                        bytes: Vec::new(),
+                    },
+                )?;
             }
             Report::InputTaken { rank, bytes } => self.input.on_taken(rank, bytes),
-            Report::InputClosed { rank } | Report::Exited { rank, .. } => self.input.on_closed(rank),
-            Report::Result { path, executable, block } => {
+            Report::InputClosed { rank } | Report::Exited { rank, .. } => {
+                self.input.on_closed(rank)
+            }
+            Report::Result {
+                path,
+                executable,
+                block,
+            } => {
                 if let Err(failure) = self.results.store(from, &path, executable, &block) {
                     self.supervisor.blame(Fault::new(failure));
                 }
-                self.order(To::Host(from), Order::Credit(credit_cost(block.bytes.len())));
+                self.order(
+                    To::Host(from),
+                    Order::Credit(credit_cost(block.bytes.len())),
+                );
             }
             Report::Drained { kept } if self.results.on_drained(from, kept) => {
                 self.order(To::Host(from), Order::Collected);
             }
             Report::Suspended => {
-                self.suspending.iter_mut().for_each(|(hosts, _)| *hosts = hosts.saturating_sub(1));
+                self.suspending
+                    .iter_mut()
+                    .for_each(|(hosts, _)| *hosts = hosts.saturating_sub(1));
             }
             _ => {}
         }
@@ -275,7 +356,10 @@ impl Run<'_> {
     }
 
     fn order(&mut self, to: To, order: Order) {
-        self.send(Packet { to, body: Body::Order(order) });
+        self.send(Packet {
+            to,
+            body: Body::Order(order),
+        });
     }
 
     fn send(&mut self, packet: Packet) {

@@ -39,7 +39,11 @@ impl Shipper {
             InputKind::File { len, .. } => len,
             InputKind::Folder => 0,
         });
-        let lengths = plan.shipments.iter().map(|shipment| shipment.len).chain(inputs);
+        let lengths = plan
+            .shipments
+            .iter()
+            .map(|shipment| shipment.len)
+            .chain(inputs);
         Self {
             files: sources.into_iter().zip(lengths).collect(),
             wanted: BTreeMap::new(),
@@ -56,7 +60,9 @@ impl Shipper {
     pub fn on_wants(&mut self, host: HostIndex, files: &[u32]) {
         self.unheard = self.unheard.saturating_sub(1);
         for &file in files {
-            let Some((_, len)) = self.files.get(file as usize) else { continue };
+            let Some((_, len)) = self.files.get(file as usize) else {
+                continue;
+            };
             let hosts = self.wanted.entry(file).or_default();
             self.total += if hosts.is_empty() { *len } else { 0 };
             hosts.push(host);
@@ -82,18 +88,25 @@ impl Shipper {
         };
         let file = *entry.key();
         let (path, len) = &self.files[file as usize];
-        let cannot = |cause: io::Error| Fault::new(format!("cannot send {}: {cause}", path.display()));
+        let cannot =
+            |cause: io::Error| Fault::new(format!("cannot send {}: {cause}", path.display()));
         let mut reader = match self.reading.take() {
             Some(reader) => reader,
             None => {
-                log::info!("sending {} to {} of the hosts", path.display(), entry.get().len());
+                log::info!(
+                    "sending {} to {} of the hosts",
+                    path.display(),
+                    entry.get().len()
+                );
                 File::open(path).map_err(cannot)?.take(*len)
             }
         };
         let block = block::read(&mut reader).map_err(cannot)?;
         let hosts = match reader.limit() {
             0 => entry.remove(),
-            _ if block.len == 0 => return Err(cannot(io::Error::other("it has shrunk; try again"))),
+            _ if block.len == 0 => {
+                return Err(cannot(io::Error::other("it has shrunk; try again")));
+            }
             _ => {
                 self.reading = Some(reader);
                 entry.get().clone()

@@ -112,7 +112,10 @@ impl Supervisor {
 
     pub fn deadline(&self) -> Option<Instant> {
         let timeout = self.timeout.map(|(due, _)| due);
-        [timeout, self.give_up, self.watch_at].into_iter().flatten().min()
+        [timeout, self.give_up, self.watch_at]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn on_timeout(&mut self, now: Instant) {
@@ -120,7 +123,10 @@ impl Supervisor {
             && !self.all(Mark::Done)
         {
             let text = format!("the job has timed out after {} s", limit.as_secs_f64());
-            self.fail(Fault { status: TIMEOUT_STATUS, text });
+            self.fail(Fault {
+                status: TIMEOUT_STATUS,
+                text,
+            });
         }
         if self.watch_at.take_if(|due| *due <= now).is_some() {
             self.order(Order::WatchForMpi);
@@ -131,7 +137,10 @@ impl Supervisor {
     /// The user wants the job to end. Asked twice, we stop being polite.
     pub fn interrupt(&mut self, now: Instant, signal: u8) {
         let text = format!("ended by {}", signal_name(signal));
-        self.failure.get_or_insert(Fault { status: signal.saturating_add(128), text });
+        self.failure.get_or_insert(Fault {
+            status: signal.saturating_add(128),
+            text,
+        });
         let (signal, grace) = match (self.give_up, signal.into()) {
             (Some(_), _) => (SIGKILL, Duration::ZERO),
             (None, SIGINT) => (SIGTERM, INTERRUPT_GRACE),
@@ -156,7 +165,10 @@ impl Supervisor {
     }
 
     pub fn on_report(&mut self, now: Instant, from: HostIndex, report: &Report) {
-        if let Some(fault) = report.failure(&self.plan, from).filter(|_| self.matters(report)) {
+        if let Some(fault) = report
+            .failure(&self.plan, from)
+            .filter(|_| self.matters(report))
+        {
             match report.ends_job() {
                 true => self.fail(fault),
                 false => self.blame(fault),
@@ -172,7 +184,8 @@ impl Supervisor {
                 if self.pass(Mark::Started, from) {
                     self.actions.push_back(Action::Started);
                     let detach = Action::Order(To::Host(0), Order::Detach);
-                    self.actions.extend(self.plan.master.filter(|_| !self.ending).map(|_| detach));
+                    self.actions
+                        .extend(self.plan.master.filter(|_| !self.ending).map(|_| detach));
                 }
             }
             Report::Detached => self.detached = true,
@@ -182,7 +195,10 @@ impl Supervisor {
             Report::Silent { span, silent } => self.on_silence(span, *silent),
             Report::Note(text) => self.note(format!("{}: {text}", self.plan.name(from))),
             Report::Exited { rank, exit } => {
-                let clean = Exit { status: Status::Code(0), mpi: MpiState::Unused };
+                let clean = Exit {
+                    status: Status::Code(0),
+                    mpi: MpiState::Unused,
+                };
                 if *exit == clean && self.outsider.is_none() && self.plan.master.is_none() {
                     let host = self.plan.name(from);
                     self.outsider = Some(Fault::new(format!(
@@ -195,7 +211,9 @@ impl Supervisor {
             _ => {}
         }
         // They would wait for it for ever, in MPI_Finalize if not before.
-        if self.uses_mpi && let Some(fault) = self.outsider.take() {
+        if self.uses_mpi
+            && let Some(fault) = self.outsider.take()
+        {
             self.fail(fault);
         }
     }
@@ -212,7 +230,9 @@ impl Supervisor {
             return self.note(format!("{name} answers again"));
         }
         let patience = self.plan.dead_after.as_secs_f64();
-        self.note(format!("{name} is not answering; the job ends after {patience} s of silence"));
+        self.note(format!(
+            "{name} is not answering; the job ends after {patience} s of silence"
+        ));
         self.silent.push(span.clone());
         if self.ending {
             self.write_off(span.clone());

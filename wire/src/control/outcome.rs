@@ -39,8 +39,15 @@ impl Report {
             Self::Aborted { rank, code } => {
                 // A status has eight bits, and a code such as 256 must not read as success.
                 let status = code.to_le_bytes()[0];
-                let status = if status == 0 { u8::from(*code != 0) } else { status };
-                (status, format!("rank {rank} on {host}: called MPI_Abort with code {code}"))
+                let status = if status == 0 {
+                    u8::from(*code != 0)
+                } else {
+                    status
+                };
+                (
+                    status,
+                    format!("rank {rank} on {host}: called MPI_Abort with code {code}"),
+                )
             }
             Self::Failed(fault) => (fault.status, format!("{host}: {fault}")),
             Self::Lost { span, why } => (1, format!("lost host {}: {why}", plan.name(span.start))),
@@ -64,9 +71,10 @@ impl Exit {
             }
             (Status::Code(0), _) => return None,
             (Status::Code(code), _) => (code, format!("exited with status {code}")),
-            (Status::Signal(signal), _) => {
-                (signal.saturating_add(128), format!("killed by {}", signal_name(signal)))
-            }
+            (Status::Signal(signal), _) => (
+                signal.saturating_add(128),
+                format!("killed by {}", signal_name(signal)),
+            ),
         })
     }
 }

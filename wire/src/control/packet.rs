@@ -28,7 +28,10 @@ pub enum Body {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     /// The next piece of a file that the host asked for.
-    Store { file: u32, block: Block },
+    Store {
+        file: u32,
+        block: Block,
+    },
     /// Every host is ready. A job's only host does not wait for this.
     Start,
     /// The next piece of standard input; an empty one is its end.
@@ -36,12 +39,18 @@ pub enum Order {
     /// The client has disposed of this much output; see [`credit_cost`].
     Credit(u64),
     /// For one rank's process group, or for each.
-    Signal { rank: Option<Rank>, signal: i32 },
+    Signal {
+        rank: Option<Rank>,
+        signal: i32,
+    },
     /// Stop the ranks and all their descendants.
     Suspend,
     Resume,
     /// Signal the ranks and all their descendants, and kill what is left after `grace`.
-    End { signal: i32, grace: Duration },
+    End {
+        signal: i32,
+        grace: Duration,
+    },
     /// Say [`Report::UsesMpi`] as soon as it is true.
     WatchForMpi,
     /// The client has stored the results, so the job directory can go.
@@ -58,7 +67,9 @@ pub enum Report {
     /// The host has written this many more bytes of them.
     Stored(u64),
     /// The ranks can start, in this job directory if inputs were staged.
-    Ready { directory: Option<OsString> },
+    Ready {
+        directory: Option<OsString>,
+    },
     /// Something that the user should know.
     Note(String),
     Started,
@@ -72,13 +83,27 @@ pub enum Report {
         bytes: Vec<u8>,
     },
     /// The rank has closed a stream in the middle of a line.
-    Unterminated { rank: Rank, stream: Stream },
+    Unterminated {
+        rank: Rank,
+        stream: Stream,
+    },
     /// The rank's pipe has taken this many more bytes of input.
-    InputTaken { rank: Rank, bytes: u64 },
+    InputTaken {
+        rank: Rank,
+        bytes: u64,
+    },
     /// The rank takes no more input.
-    InputClosed { rank: Rank },
-    Exited { rank: Rank, exit: Exit },
-    Aborted { rank: Rank, code: i32 },
+    InputClosed {
+        rank: Rank,
+    },
+    Exited {
+        rank: Rank,
+        exit: Exit,
+    },
+    Aborted {
+        rank: Rank,
+        code: i32,
+    },
     /// A rank here has initialised MPI.
     UsesMpi,
     /// The host cannot go on with the job.
@@ -86,9 +111,15 @@ pub enum Report {
     /// Another client asked for the job's end.
     Terminated,
     /// A child has stopped answering, or answers again.
-    Silent { span: Range<HostIndex>, silent: bool },
+    Silent {
+        span: Range<HostIndex>,
+        silent: bool,
+    },
     /// A child is gone, and the way to the hosts below it.
-    Lost { span: Range<HostIndex>, why: String },
+    Lost {
+        span: Range<HostIndex>,
+        why: String,
+    },
     /// A piece of a file that ranks left in the job directory. Pieces and files come in order.
     Result {
         path: OsString,
@@ -98,7 +129,9 @@ pub enum Report {
     /// The last report on the control lane that bears on the outcome: no process is left.
     Done,
     /// The last report on the bulk lane. `kept` says that some results could not be sent.
-    Drained { kept: bool },
+    Drained {
+        kept: bool,
+    },
 }
 
 /// What hosts ask of each other.

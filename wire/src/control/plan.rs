@@ -17,7 +17,9 @@ use crate::Rank;
 use crate::rank::{Master, Place};
 
 /// Names a job on all of its hosts. The client draws it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct JobId(pub u64);
 
 impl fmt::Display for JobId {
@@ -190,7 +192,11 @@ impl Exec {
 impl Plan {
     /// The client's view of the tree. A job that outlives its client hangs from its first host.
     pub fn root(&self) -> Tree {
-        let fan_out = if self.master.is_some() { 1 } else { self.fan_out };
+        let fan_out = if self.master.is_some() {
+            1
+        } else {
+            self.fan_out
+        };
         Tree::root(self.host_count(), fan_out)
     }
 
