@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use mpiproxy_mpi::buffer::Buffer;
-use mpiproxy_mpi::runtime::{Envelope, Pattern, Runtime, SendMode, Ticket, testing};
+use mpi::buffer::Buffer;
+use mpi::runtime::{Envelope, Pattern, Runtime, SendMode, Ticket, testing};
 use rustix::time::{ClockId, clock_gettime};
 
 fn content(len: usize) -> Vec<u8> {
