@@ -2,4 +2,5 @@
 //!
 //! Slow tests go in a submodule named `full`, which runs only with `--full`.
 
+mod launching;
 mod test_hosts;

@@ -275,3 +275,6 @@ impl Supervisor {
         self.actions.push_back(Action::Note(text));
     }
 }
+
+#[cfg(test)]
+mod tests;
