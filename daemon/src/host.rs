@@ -9,6 +9,7 @@ use wire::control::{Fault, HostInfo};
 
 use crate::carrier::{Carrier, Peer};
 use crate::files::{Cache, Depot};
+use crate::master::Desk;
 use crate::ranks::{Cores, READ_LEN};
 use crate::watch::{JobKey, Watcher};
 use crate::workers::Workers;
@@ -26,6 +27,7 @@ pub struct Host {
     pub workers: Workers<Returned>,
     pub cache: Arc<Cache>,
     pub cores: Cores,
+    pub desk: Desk,
     pub instance: u64,
     pub cpus: u32,
     /// `None` for an embedded daemon.
@@ -35,7 +37,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(mut carrier: Carrier, cache: Cache) -> io::Result<Self> {
+    pub fn new(mut carrier: Carrier, cache: Cache, desk: Desk) -> io::Result<Self> {
         // Unlike the affinity mask, this knows of a container's CPU quota.
         let cpus = std::thread::available_parallelism()?.get();
         Ok(Self {
@@ -43,6 +45,7 @@ impl Host {
             workers: Workers::new(carrier.waker()),
             cache: Arc::new(cache),
             cores: Cores::of_this_process()?,
+            desk,
             instance: u64::from_ne_bytes(link::random()),
             cpus: cpus.try_into().unwrap_or(u32::MAX),
             listening: carrier.endpoint().map(|endpoint| endpoint.local_addr()),

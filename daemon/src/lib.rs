@@ -2,21 +2,27 @@
 //!
 //! [`Daemon`] is the event loop. Each `job` is this host's part of a job's tree, and owns the
 //! job's `ranks`, which a `keeper` process starts, and its [`files`], which workers handle.
+//! Clients that play rank 0 come through the `front` to the `master` desk, `plain` ones too.
 
 pub mod carrier;
 pub mod files;
 pub mod folders;
+mod front;
 mod host;
 mod job;
 mod keeper;
 pub mod library;
+mod master;
 mod options;
+mod plain;
 mod ranks;
 mod server;
 mod watch;
 mod workers;
 
+pub use front::PlainAccess;
 pub use job::FAILURE_GRACE;
 pub use keeper::raise_file_limit;
+pub use master::DEFAULT_ABANDON_AFTER;
 pub use options::Options;
 pub use server::{Daemon, Settings};

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
 use link::ClusterKey;
-use mpiproxy::{Daemon, Options, Settings};
+use mpiproxy::{Daemon, Options, PlainAccess, Settings};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -37,6 +38,11 @@ fn serve(options: Options) -> anyhow::Result<()> {
     let settings = Settings {
         cache: mpiproxy::folders::cache()?,
         cache_size: options.cache_size.saturating_mul(1 << 20),
+        plain: PlainAccess {
+            networks: options.allow_plain.clone(),
+            folder: options.bin_dir.clone().unwrap_or_default(),
+        },
+        abandon_after: Duration::from_secs(options.abandon_after),
     };
     let daemon = listen(&options, &key, &settings)?;
 

@@ -15,8 +15,10 @@ use wire::control::{Body, Exec, Fault, JobId, Malformed, Message, Packet, Report
 
 use crate::carrier::{Carrier, Event, Loss, Peer};
 use crate::files::Cache;
+use crate::front::{Front, PlainAccess};
 use crate::host::Host;
 use crate::job::Job;
+use crate::master::Desk;
 use crate::watch::{self, JobKey};
 
 /// How long a daemon that is stopping waits for its goodbyes to get through.
@@ -29,12 +31,18 @@ pub struct Settings {
     pub cache: PathBuf,
     /// The most bytes of shipped files to keep.
     pub cache_size: u64,
+    pub plain: PlainAccess,
+    /// How long a job with a master is kept when no client asks about it.
+    pub abandon_after: Duration,
 }
 
 pub struct Daemon {
     host: Host,
+    front: Front,
     jobs: BTreeMap<JobKey, Job>,
     last_key: JobKey,
+    /// Whether the desk has taken requests since jobs last looked at it.
+    has_requests: bool,
     stopping: Arc<AtomicBool>,
 }
 
@@ -56,9 +64,15 @@ impl Daemon {
     fn new(carrier: Carrier, settings: Settings) -> io::Result<Self> {
         crate::keeper::raise_file_limit();
         Ok(Self {
-            host: Host::new(carrier, Cache::new(settings.cache, settings.cache_size))?,
+            host: Host::new(
+                carrier,
+                Cache::new(settings.cache, settings.cache_size),
+                Desk::new(settings.abandon_after),
+            )?,
+            front: Front::new(settings.plain),
             jobs: BTreeMap::new(),
             last_key: 0,
+            has_requests: false,
             stopping: Arc::default(),
         })
     }
@@ -111,18 +125,31 @@ impl Daemon {
         let now = Instant::now();
         let jobs = self.jobs.values().filter_map(|job| job.deadline(now));
         jobs.chain(self.host.workers.has_finished().then_some(now))
+            .chain(self.has_requests.then_some(now))
+            .chain(self.host.desk.deadline())
+            .chain(self.front.deadline())
             .min()
     }
 
     fn pump(&mut self) {
         let (now, stopping) = (Instant::now(), self.stopping.load(Ordering::Relaxed));
+        for id in self.host.desk.handle_timeout(now) {
+            self.terminate(id);
+        }
+        self.front.take_requests(&mut self.host, now);
         self.jobs.retain(|_, job| {
             if stopping {
                 job.abandon(&mut self.host);
             }
             job.pump(&mut self.host, now);
+            if let Some(outcome) = job.take_launch() {
+                self.front.launched(&mut self.host, job.id(), outcome);
+            }
             !job.is_over()
         });
+        self.front.send_replies(&mut self.host, now);
+        // That may have made room for a request, and nothing else would wake us for it.
+        self.has_requests = self.front.take_requests(&mut self.host, now);
     }
 
     /// The job that a connection belongs to.
@@ -148,7 +175,15 @@ impl Daemon {
                 }
             }
             Event::Lost(peer, loss) => self.on_lost(peer, &loss),
-            Event::Other(_) => {}
+            Event::Other(event) => {
+                if let Some(job) = self
+                    .front
+                    .on_event(&mut self.host, event, self.last_key + 1)
+                {
+                    self.last_key += 1;
+                    self.jobs.insert(self.last_key, job);
+                }
+            }
         }
     }
 
@@ -157,8 +192,9 @@ impl Daemon {
             // Any message shows our version, which lets the other side name the cause.
             self.host.carrier.send(peer, Message::Hello);
         }
-        if peer == Peer::Embedded {
-            self.stopping.store(true, Ordering::Relaxed);
+        match peer {
+            Peer::Embedded => self.stopping.store(true, Ordering::Relaxed),
+            Peer::Link(link) => self.front.on_lost(&mut self.host, link),
         }
         match self.job_of(peer) {
             Some((job, host)) => job.on_lost(host, peer, loss),

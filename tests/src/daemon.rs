@@ -18,11 +18,19 @@ impl Daemon {
     /// Starts `command` and waits until it listens.
     #[track_caller]
     pub fn start(command: Cmd) -> Self {
-        let process = command.spawn();
-        let log = process.wait_for_stderr(READY);
+        Self::wait_for(command.spawn())
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(process: Process) -> Self {
+        let is_ready = |log: &str| {
+            log.split_once(READY)
+                .is_some_and(|(_, rest)| rest.contains('\n'))
+        };
+        let log = process.wait_until_stderr(READY, is_ready);
         let address = log
             .split_once(READY)
-            .and_then(|(_, rest)| rest.split([' ', ',', ';', '\n']).next()?.parse().ok())
+            .and_then(|(_, rest)| rest.split([' ', ',', ';', '\r', '\n']).next()?.parse().ok())
             .unwrap_or_else(|| panic!("the daemon logged no address: {log}"));
         Self { process, address }
     }
@@ -34,9 +42,12 @@ impl Daemon {
 
     /// This daemon as an entry of `-H`, with `slots` slots.
     pub fn host(&self, slots: u32) -> String {
-        let (address, port) = (self.address.ip(), self.address.port());
-        format!("{address} slots={slots} port={port}")
+        host_entry(self.address, slots)
     }
+}
+
+pub(crate) fn host_entry(address: SocketAddr, slots: u32) -> String {
+    format!("{} port={} slots={slots}", address.ip(), address.port())
 }
 
 impl Deref for Daemon {

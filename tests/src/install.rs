@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use crate::{Cmd, target_folder};
 
 /// The limit for one download or build.
@@ -80,23 +82,12 @@ pub fn pip(requirements: &[&str]) -> PathBuf {
 
 /// The unpacked upstream source of a Debian package. Tests copy from it and leave it unchanged.
 pub fn debian_source(package: &str) -> PathBuf {
-    let lists = cached("debian-sources", |folder| {
-        let entry = r#"
-            . /etc/os-release
-            apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' \
-                'Origin: Debian' "Codename: $VERSION_CODENAME" 'Component: main' | head -n 1"#;
-        apt(&["ca-certificates"]);
-        let entry = Cmd::new("sh").args(["-ec", entry]).succeeds().stdout;
-        fs::write(folder.join("sources.list"), entry).expect("cannot write the source list");
-        fs::create_dir(folder.join("lists")).expect("cannot make the lists folder");
-        private_apt(folder).arg("update").succeeds();
-    });
     let folder = cached(&format!("source-{package}"), |folder| {
-        private_apt(&lists)
-            .words("source --download-only --tar-only")
-            .arg(package)
-            .current_dir(folder)
-            .succeeds();
+        let archive = Archive::sources();
+        let fetch = archive
+            .tool("apt-get")
+            .words("source --download-only --tar-only");
+        fetch.arg(package).current_dir(folder).succeeds();
         let unpack = "mkdir source && tar -xf ./*.orig.tar.?z* --no-same-owner --strip-components=1 -C source";
         Cmd::new("sh")
             .args(["-c", unpack])
@@ -106,19 +97,59 @@ pub fn debian_source(package: &str) -> PathBuf {
     folder.join("source")
 }
 
-/// `apt-get` on the source list in `folder`, leaving the machine's own lists alone.
-fn private_apt(folder: &Path) -> Cmd {
-    let folder = folder.display();
-    let options = [
-        format!("Dir::Etc::SourceList={folder}/sources.list"),
-        "Dir::Etc::SourceParts=-".to_owned(),
-        format!("Dir::State::Lists={folder}/lists"),
-        format!("Dir::Cache={folder}"),
-        "Acquire::Retries=3".to_owned(),
-    ];
-    Cmd::new("apt-get")
-        .args(options.iter().flat_map(|option| ["-o", option]))
-        .timeout(SLOW)
+/// Fresh package lists for a part of this machine's Debian release. Its own lists are left alone.
+pub(crate) struct Archive {
+    folder: TempDir,
+    architecture: Option<&'static str>,
+}
+
+impl Archive {
+    fn sources() -> Self {
+        Self::open("deb-src", None)
+    }
+
+    pub(crate) fn binaries(architecture: &'static str) -> Self {
+        Self::open("deb", Some(architecture))
+    }
+
+    fn open(kind: &str, architecture: Option<&'static str>) -> Self {
+        const LIST: &str = r#"
+            . /etc/os-release
+            mirror=$(grep -rhv '^[[:space:]]*#' /etc/apt/sources.list* | grep -Eom 1 '[a-z+]+://[^ ]+/debian/?( |$)')
+            echo "$1 ${mirror:-http://deb.debian.org/debian} $VERSION_CODENAME main" >sources.list
+            mkdir lists"#;
+        let folder = TempDir::new().expect("cannot make a folder");
+        Cmd::new("sh")
+            .args(["-c", LIST, "list", kind])
+            .current_dir(&folder)
+            .succeeds();
+        let archive = Self {
+            folder,
+            architecture,
+        };
+        archive.tool("apt-get").arg("update").succeeds();
+        archive
+    }
+
+    /// `apt-get` or `apt-cache` on these lists.
+    pub(crate) fn tool(&self, name: &str) -> Cmd {
+        let folder = self.folder.path().display();
+        let mut options = vec![
+            format!("Dir::Etc::SourceList={folder}/sources.list"),
+            "Dir::Etc::SourceParts=-".to_owned(),
+            format!("Dir::State::Lists={folder}/lists"),
+            "Dir::State::status=/dev/null".to_owned(),
+            format!("Dir::Cache={folder}"),
+            "Acquire::Retries=3".to_owned(),
+        ];
+        if let Some(architecture) = self.architecture {
+            options.push(format!("APT::Architecture={architecture}"));
+            options.push(format!("APT::Architectures={architecture}"));
+        }
+        Cmd::new(name)
+            .args(options.iter().flat_map(|option| ["-o", option]))
+            .timeout(SLOW)
+    }
 }
 
 fn folder_name(kind: &str, packages: &[&str]) -> String {

@@ -215,11 +215,22 @@ impl Host {
     /// Appends nftables rules, one a line, for the packets that arrive from other hosts.
     #[track_caller]
     pub fn filter(&self, rules: &str) {
+        self.edit_filter("add", rules);
+    }
+
+    /// Puts one rule before all others.
+    #[track_caller]
+    pub fn filter_first(&self, rule: &str) {
+        self.edit_filter("insert", rule);
+    }
+
+    #[track_caller]
+    fn edit_filter(&self, verb: &str, rules: &str) {
         let mut script = String::from(
             "add table inet test\nadd chain inet test input { type filter hook input priority 0; }\n",
         );
         for rule in rules.lines() {
-            writeln!(script, "add rule inet test input iifname != lo {rule}")
+            writeln!(script, "{verb} rule inet test input iifname != lo {rule}")
                 .expect("a string has room");
         }
         self.command("nft").words("-f -").stdin(script).succeeds();

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod daemon;
+pub mod guest;
 pub mod install;
 mod lan;
 mod process;

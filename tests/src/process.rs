@@ -267,7 +267,12 @@ impl Process {
     /// Waits until standard error contains `text`, and returns all of it so far.
     #[track_caller]
     pub fn wait_for_stderr(&self, text: &str) -> String {
-        self.wait_for(&self.stderr, text, |all| all.contains(text))
+        self.wait_until_stderr(text, |all| all.contains(text))
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_until_stderr(&self, what: &str, found: impl Fn(&str) -> bool) -> String {
+        self.wait_for(&self.stderr, what, found)
     }
 
     /// Waits for `count` whole lines of standard output, and returns them.

@@ -214,3 +214,93 @@ impl Header {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(hex: &str) -> Vec<u8> {
+        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+        (0..hex.len()).step_by(2).map(byte).collect()
+    }
+
+    /// The examples were captured between FreeNOS 1.0.4's host programs and its proxy.
+    #[test]
+    fn the_codec_agrees_with_freenos() {
+        use Operation::{Exec, Recv, Send, Terminate};
+        let exec = Header {
+            size_or_type: 5,
+            ..Header::new(Exec, 4, 3)
+        };
+        let examples: [(&str, Header, &[u8]); 7] = [
+            ("0200040003000500000000006d706970696e67", exec, b"mpiping"),
+            ("020004000300000000000000", exec.reply(SUCCESS), b""),
+            (
+                "022301000100000000000000",
+                Header::new(Exec, 1, 1).reply(FAILURE),
+                b"",
+            ),
+            (
+                "000002000100030001000000ddccbbaa",
+                Header::new(Send, 2, 1).with_elements(Datatype::Int, 1),
+                &0xaabb_ccdd_u32.to_le_bytes(),
+            ),
+            (
+                "010001000100040024060000",
+                Header::new(Recv, 1, 1).with_elements(Datatype::Byte, 1572),
+                b"",
+            ),
+            (
+                "010001000100030067010000",
+                Header::new(Recv, 1, 1).with_elements(Datatype::Int, 359),
+                b"",
+            ),
+            (
+                "030003000200000000000000",
+                Header::new(Terminate, 3, 2),
+                b"",
+            ),
+        ];
+        for (hex, header, payload) in examples {
+            assert_eq!(Header::parse(&bytes(hex)), Ok((header, payload)));
+            assert_eq!(header.encode(payload), bytes(hex));
+        }
+    }
+
+    #[test]
+    fn the_count_and_not_the_length_says_where_elements_end() {
+        let padded = bytes("010001000100030001000000a6000000a2");
+        let (header, payload) = Header::parse(&padded).unwrap();
+
+        assert_eq!(header.elements(payload), Ok(&[0xa6, 0, 0, 0][..]));
+        let overstated = Header {
+            count: u32::MAX,
+            ..header
+        };
+        assert_eq!(
+            overstated.elements(payload),
+            Err(Malformed::Count {
+                count: u32::MAX,
+                bytes: 5
+            })
+        );
+    }
+
+    #[test]
+    fn a_reply_repeats_no_junk() {
+        let (request, _) = Header::parse(&bytes("035501000100aaaaefbeadde")).unwrap();
+        assert_eq!(
+            request.reply(SUCCESS).encode(&[]),
+            bytes("030001000100000000000000")
+        );
+    }
+
+    #[test]
+    fn short_datagrams_and_unknown_operations_are_malformed() {
+        assert_eq!(Header::parse(&[3]), Err(Malformed::Short(1)));
+        assert_eq!(
+            Header::parse(&bytes("090001000000000000000000")),
+            Err(Malformed::Operation(9))
+        );
+    }
+}

@@ -4,6 +4,7 @@
 pub mod control;
 pub mod header;
 pub mod inspect;
+pub mod master;
 pub mod rank;
 
 /// A process's number in its job's world communicator.

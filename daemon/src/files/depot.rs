@@ -8,13 +8,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wire::control::{Block, Fault, HostIndex, InputKind, Plan, Report};
+use wire::control::{Block, Fault, HostIndex, InputKind, Needs, Plan, Report};
 
 use super::command::{Setting, is_runnable};
 use super::stage::{Stage, inside};
 use super::{Cache, block};
 use crate::folders::{self, CannotWrite};
 use crate::keeper::Command;
+use crate::plain::program as plain;
 
 /// The loader searches these by itself.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
@@ -37,6 +38,8 @@ pub struct Depot {
     arriving: Option<(File, Box<blake3::Hasher>)>,
     stage: Option<Stage>,
     has_scratch_content: bool,
+    /// Keeps a plain worker's program open.
+    plain_program: Option<plain::Program>,
     /// By program, for those that run here.
     pub commands: BTreeMap<u32, Command>,
     pub reports: Vec<Report>,
@@ -52,6 +55,7 @@ impl Depot {
             arriving: None,
             stage: None,
             has_scratch_content: false,
+            plain_program: None,
             commands: BTreeMap::new(),
             reports: Vec::new(),
         }
@@ -81,6 +85,26 @@ impl Depot {
         }
         self.reports
             .push(Report::Wants(self.wanted.keys().copied().collect()));
+        self.announce_if_ready();
+        Ok(())
+    }
+
+    /// In place of [`Self::survey`] for a plain worker, whose program must be in `folder`.
+    pub fn survey_plain(&mut self, folder: &plain::Folder) -> Result<(), Fault> {
+        let library = crate::library::unpack(self.cache.root()).map_err(Fault::new)?;
+        let name = &self.plan.programs[0].command;
+        let program = folder.open(name).map_err(Fault::new)?;
+        let needs = super::inspect::inspect(&program.path)
+            .unwrap_or_default()
+            .needs;
+        let setting = Setting::new(&self.plan, &self.plan.programs[0], None)?;
+        setting.check("it".as_ref(), &needs)?;
+        // No needs are passed on, so that nothing is ever handed to a shell.
+        let mut command =
+            setting.into_command(program.path.clone(), &Needs::default(), None, vec![library]);
+        command.args[0] = folder.path().join(name).into();
+        self.commands.insert(0, command);
+        self.plain_program = Some(program);
         self.announce_if_ready();
         Ok(())
     }

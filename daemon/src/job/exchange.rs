@@ -18,7 +18,7 @@ impl Job {
         let mut note = Vec::new();
         let mut more = false;
         for seat in self.ranks.seats() {
-            match self.take_notes_from(host, seat, &mut note) {
+            match self.take_notes_from(host, seat, &mut note, false) {
                 Ok(left) => more |= left,
                 Err(fault) => {
                     self.has_notes = false;
@@ -29,15 +29,20 @@ impl Job {
         self.has_notes = more;
     }
 
-    /// Returns whether the seat may have more.
-    fn take_notes_from(
+    /// Returns whether the seat may have more. A rank that has `exited` cannot be made to wait.
+    pub(super) fn take_notes_from(
         &mut self,
         host: &mut Host,
         seat: Seat,
         note: &mut Vec<u8>,
+        exited: bool,
     ) -> Result<bool, Fault> {
         let own = self.ranks.rank_in(seat);
         for _ in 0..NOTES_PER_TURN {
+            if self.plan.master.is_some() && !exited && !host.desk.has_room(self.id(), own) {
+                self.awaits_desk = true;
+                return Ok(false);
+            }
             if !self.ranks.notes.receive(seat, note)? {
                 return Ok(false);
             }
@@ -59,7 +64,7 @@ impl Job {
                     );
                 }
                 FromRank::Relay { to, datagram } => self.relay(host, to, datagram, true),
-                FromRank::Master(_) => {}
+                FromRank::Master(data) => host.desk.store(self.id(), own, data),
             }
         }
         Ok(true)

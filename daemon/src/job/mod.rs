@@ -2,14 +2,17 @@
 //! forwards for the hosts below it.
 //!
 //! This file routes. `progress` takes the job from its files to its results, `exchange` serves
-//! the ranks' notes, and `unattended` stands in for a client that has left.
+//! the ranks' notes, `master` those for a client that plays rank 0, and `unattended` stands in for
+//! a client that has left.
 
 mod exchange;
 mod facts;
+mod master;
 mod neighbours;
 mod progress;
 mod unattended;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +22,7 @@ use wire::Rank;
 use wire::control::{
     Block, Body, Exec, Fault, Hop, HostIndex, JobId, Message, Order, Packet, Plan, Report, To,
 };
-use wire::rank::JobInfo;
+use wire::rank::{JobInfo, Master};
 
 use crate::carrier::{Loss, Peer};
 use crate::files::Depot;
@@ -56,6 +59,13 @@ pub struct Job {
     detached: bool,
     /// Whether nobody cares for the job any more, and it is only being cleared away.
     released: bool,
+    /// Whether the ranks have been told to end, so that their deaths are no news.
+    is_ending: bool,
+    /// Whether a rank's notes are left unread because its mailbox is full.
+    awaits_desk: bool,
+    launch: Option<Result<(), String>>,
+    /// At the root of a detached job, the hosts that have no process left or are lost.
+    hosts_done: BTreeSet<HostIndex>,
 }
 
 impl Job {
@@ -63,11 +73,26 @@ impl Job {
     pub fn new(host: &mut Host, key: JobKey, parent: Peer, exec: Exec) -> Result<Self, Fault> {
         exec.check()
             .map_err(|why| Fault::new(format!("the job is malformed: {why}")))?;
-        let (plan, index) = (Arc::new(exec.plan), exec.span.start);
+        let mut job = Self::take_part(host, key, Some(parent), exec.plan, exec.span)?;
+        job.lend_depot(host, Depot::survey);
+        Ok(job)
+    }
+
+    fn take_part(
+        host: &mut Host,
+        key: JobKey,
+        parent: Option<Peer>,
+        plan: Plan,
+        span: Range<HostIndex>,
+    ) -> Result<Self, Fault> {
+        let (plan, index) = (Arc::new(plan), span.start);
         let depot = Depot::new(Arc::clone(&plan), index, Arc::clone(&host.cache));
         let info = JobInfo {
             size: plan.size(),
-            places: plan.places.clone(),
+            places: match plan.master {
+                Some(Master::Plain) => Vec::new(),
+                _ => plan.places.clone(),
+            },
             host: index,
             host_name: plan.name(index).to_owned(),
             master: plan.master,
@@ -83,12 +108,15 @@ impl Job {
         };
         let here: Vec<Rank> = plan.ranks_on(index).map(|(rank, _)| rank).collect();
         let ranks = Ranks::new(host.watcher(key), info, &here, plan.window, depot.scratch())?;
-        let mut job = Self {
+        if plan.master.is_some() {
+            host.desk.open(plan.id, here, Instant::now());
+        }
+        Ok(Self {
             key,
-            neighbours: Neighbours::new(host, key, Arc::clone(&plan), &exec.span, parent),
+            neighbours: Neighbours::new(host, key, Arc::clone(&plan), &span, parent),
             plan,
             index,
-            span: exec.span,
+            span,
             ranks,
             facts: Facts::default(),
             phase: Phase::Receiving,
@@ -98,9 +126,11 @@ impl Job {
             next_mpi_watch: None,
             detached: false,
             released: false,
-        };
-        job.lend_depot(host, Depot::survey);
-        Ok(job)
+            is_ending: false,
+            awaits_desk: false,
+            launch: None,
+            hosts_done: BTreeSet::new(),
+        })
     }
 
     pub fn id(&self) -> JobId {
@@ -182,6 +212,7 @@ impl Job {
     /// Ends the job here and below, without a report.
     fn release(&mut self, host: &mut Host) {
         self.released = true;
+        self.is_ending = true;
         self.neighbours.close(host);
         self.ranks.end(libc::SIGTERM, FAILURE_GRACE);
         // Nobody reads it, but a rank's signal handler must not hang on a full pipe.
@@ -190,7 +221,7 @@ impl Job {
 
     /// Does a bounded share of whatever is due.
     pub fn pump(&mut self, host: &mut Host, now: Instant) {
-        if self.has_notes {
+        if std::mem::take(&mut self.awaits_desk) || self.has_notes {
             self.take_notes(host);
         }
         self.ranks.pump(now, &mut host.buffer);
@@ -200,13 +231,19 @@ impl Job {
             let again = !found && self.is_running();
             self.next_mpi_watch = again.then(|| now + MPI_WATCH_INTERVAL);
         }
-        for report in std::mem::take(&mut self.ranks.reports) {
+        let reports = std::mem::take(&mut self.ranks.reports);
+        if self.plan.master.is_some() {
+            self.feed_workers(host);
+            self.keep_output(host, &reports);
+        }
+        for report in reports {
             if let Report::Exited { rank, .. } = report {
                 let answers = self.facts.exited(rank);
                 self.answer(host, answers);
             }
             self.report(host, report);
         }
+        self.leave_when_done(host);
         self.advance(host);
     }
 
@@ -221,6 +258,9 @@ impl Job {
     }
 
     fn report(&mut self, host: &mut Host, report: Report) {
+        if self.plan.master.is_some() {
+            self.tell_desk(host, &report);
+        }
         let body = Body::Report(self.index, report);
         self.send(
             host,

@@ -48,19 +48,19 @@ impl Neighbours {
         key: JobKey,
         plan: Arc<Plan>,
         span: &Range<HostIndex>,
-        parent: Peer,
+        parent: Option<Peer>,
     ) -> Self {
         let mut neighbours = Self {
             key,
             own: span.start,
             tree: Tree::node(span, plan.fan_out),
             plan,
-            parent: Some(parent),
+            parent,
             ways: HashMap::new(),
             hosts: HashMap::new(),
             detours: HashMap::new(),
         };
-        host.owners.insert(parent, key);
+        host.owners.extend(parent.map(|parent| (parent, key)));
         neighbours.await_parent(host, true);
         for span in neighbours.tree.children().to_vec() {
             let plan = Plan::clone(&neighbours.plan);

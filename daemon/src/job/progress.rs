@@ -110,6 +110,7 @@ impl Job {
     }
 
     pub(super) fn end(&mut self, signal: i32, grace: Duration) {
+        self.is_ending = true;
         self.ranks.end(signal, grace.min(MAX_GRACE));
         if matches!(self.phase, Phase::Receiving | Phase::Ready) {
             self.phase = Phase::Over;

@@ -3,6 +3,8 @@
 
 use wire::control::{Body, HostIndex, Order, Packet, Report, To, credit_cost};
 
+use wire::rank::Master;
+
 use super::{FAILURE_GRACE, Job};
 use crate::host::Host;
 
@@ -15,12 +17,30 @@ impl Job {
     pub(super) fn attend(&mut self, host: &mut Host, from: HostIndex, report: Report) {
         let id = self.id();
         if let Report::Output { rank, bytes, .. } = &report {
-            log::debug!("job {id}, rank {rank}: {}", bytes.escape_ascii());
+            for line in String::from_utf8_lossy(bytes).lines() {
+                log::info!(
+                    "job {id}, rank {rank}: {}",
+                    line.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}")
+                );
+            }
             let credit = Order::Credit(credit_cost(bytes.len()));
             return self.order(host, To::Host(from), credit);
         }
-        if let Some(failure) = report.failure(&self.plan, from) {
-            log::warn!("job {id}: {failure}");
+        match &report {
+            Report::Done => _ = self.hosts_done.insert(from),
+            Report::Lost { span, .. } => self
+                .hosts_done
+                .extend(span.start..span.end.min(self.span.end)),
+            _ => {}
+        }
+        if let Some(failure) = report.failure(&self.plan, from).filter(|_| !self.is_ending) {
+            // A plain Exec that fails is logged with its client, at a bounded rate.
+            if self.plan.master != Some(Master::Plain) || !matches!(report, Report::Failed(_)) {
+                log::warn!("job {id}: {failure}");
+            }
+            if from != self.index && report != Report::Terminated {
+                host.desk.failed(id, None, failure.to_string());
+            }
         }
         if report.ends_job() {
             let (signal, grace) = (libc::SIGTERM, FAILURE_GRACE);
@@ -36,6 +56,14 @@ impl Job {
             },
         );
         if terminated {
+            self.release(host);
+        }
+    }
+
+    /// Clears away a detached job that has no process left. The desk keeps what its workers sent.
+    pub(super) fn leave_when_done(&mut self, host: &mut Host) {
+        let alone = self.detached && self.neighbours.parent.is_none() && !self.released;
+        if alone && self.hosts_done.len() == self.span.len() && self.ranks.outputs.is_drained() {
             self.release(host);
         }
     }

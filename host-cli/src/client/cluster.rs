@@ -11,7 +11,7 @@ use link::{CloseReason, ClusterKey, Endpoint};
 use mio::Events;
 use mpiproxy::carrier::{Carrier, Event, Loss, Peer};
 use mpiproxy::files::DEFAULT_CACHE_SIZE;
-use mpiproxy::{Daemon, Settings};
+use mpiproxy::{DEFAULT_ABANDON_AFTER, Daemon, PlainAccess, Settings};
 use wire::control::{HostInfo, JobId, Message};
 
 use super::{Error, Host};
@@ -38,6 +38,16 @@ impl Default for Connection {
             key_file: None,
             dead_after: Duration::from_secs(30),
         }
+    }
+}
+
+impl Connection {
+    pub(super) fn key(&self) -> Result<ClusterKey, Error> {
+        let file = self
+            .key_file
+            .clone()
+            .map_or_else(ClusterKey::default_path, Ok)?;
+        Ok(ClusterKey::load(&file)?)
     }
 }
 
@@ -69,6 +79,8 @@ impl Cluster {
         let (daemon, carrier) = Daemon::embedded(Settings {
             cache: mpiproxy::folders::cache()?,
             cache_size: DEFAULT_CACHE_SIZE,
+            plain: PlainAccess::default(),
+            abandon_after: DEFAULT_ABANDON_AFTER,
         })?;
         let host = HostState {
             name: EMBEDDED_NAME.to_owned(),
@@ -140,8 +152,7 @@ impl Cluster {
     }
 
     fn unconnected(connection: &Connection) -> Result<Self, Error> {
-        let key_file = connection.key_file.clone();
-        let key = ClusterKey::load(&key_file.map_or_else(ClusterKey::default_path, Ok)?)?;
+        let key = connection.key()?;
         Ok(Self {
             carrier: Carrier::on_endpoint(Endpoint::client(&key)?)?,
             hosts: Vec::new(),

@@ -19,6 +19,7 @@ mod libraries;
 mod manifest;
 mod merge;
 mod plan;
+pub mod rank_zero;
 mod results;
 mod run;
 mod shipper;

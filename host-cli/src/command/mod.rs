@@ -7,6 +7,7 @@ mod host_options;
 mod keygen;
 mod manuals;
 mod prefix;
+mod rank_zero;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -29,6 +30,14 @@ struct Cli {
 enum Command {
     /// Run a program, or a C or C++ source file, as an MPI job
     Exec(Box<exec::Arguments>),
+    /// As rank 0, send a message to a worker
+    Send(rank_zero::SendArguments),
+    /// As rank 0, receive elements from a worker and print them
+    Recv(rank_zero::RecvArguments),
+    /// End a job whose rank 0 is played by these commands
+    Terminate(rank_zero::JobArguments),
+    #[command(name = rank_zero::holder::COMMAND, hide = true)]
+    HoldPort(rank_zero::holder::Arguments),
     /// Compile and link a C program with the MPI library
     Cc(cc::Arguments),
     /// Compile and link a C++ program with the MPI library
@@ -70,6 +79,10 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
         Command::Exec(_) | Command::Cc(_) | Command::Cxx(_) => {
             Err(Usage("the command must be the first argument".into()).into())
         }
+        Command::Send(arguments) => rank_zero::send(&arguments),
+        Command::Recv(arguments) => rank_zero::recv(&arguments),
+        Command::Terminate(arguments) => rank_zero::terminate(&arguments),
+        Command::HoldPort(arguments) => rank_zero::holder::run(&arguments),
         Command::Prefix => prefix::run(),
         Command::Up(arguments) => cluster::up::run(&arguments),
         Command::Down(arguments) => cluster::down::run(&arguments),

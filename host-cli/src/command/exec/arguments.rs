@@ -10,6 +10,20 @@ use mpihost::hosts::placement::Mapping;
 
 use crate::command::{HostOptions, seconds};
 
+/// The flags that are of no use once this command has returned.
+const NEED_THE_CLIENT: [&str; 5] = [
+    "local",
+    "stage",
+    "output_filename",
+    "outfile_pattern",
+    "errfile_pattern",
+];
+/// The flags whose meaning FreeNOS's protocol cannot carry.
+const NEED_A_KEY: [&str; 11] = [
+    "env", "wdir", "path", "ppn", "map_by", "bind_to", "dry_run", "export", "genv", "genvlist",
+    "genvnone",
+];
+
 /// One program, and the flags that were written before it.
 #[derive(Debug, Args)]
 #[command(
@@ -140,6 +154,15 @@ pub struct JobOptions {
     /// End the job after this long [default: $MPIEXEC_TIMEOUT]
     #[arg(long, value_name = "SECONDS", value_parser = time_limit, help_heading = "Job")]
     pub timeout: Option<Duration>,
+
+    /// Start only ranks 1 and up, print the job's id and return; `send` and `recv` play rank 0
+    #[arg(long, help_heading = "Job", conflicts_with_all = NEED_THE_CLIENT)]
+    pub master: bool,
+
+    /// Like --master, in FreeNOS's unencrypted protocol, with a program that the hosts have.
+    /// --timeout is then how long a host may take to answer
+    #[arg(long, help_heading = "Job", conflicts_with_all = NEED_THE_CLIENT, conflicts_with_all = NEED_A_KEY)]
+    pub plain: bool,
 
     /// Read the programs and their flags from a file, one program a line
     #[arg(long, alias = "app", value_name = "FILE", help_heading = "Job")]

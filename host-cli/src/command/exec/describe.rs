@@ -34,6 +34,7 @@ pub fn job(programs: &[Arguments]) -> Result<Job> {
     job.stage.clone_from(&options.stage);
     job.fan_out = options.fan_out;
     job.forward_signals = true;
+    job.master = options.master;
     Ok(job)
 }
 

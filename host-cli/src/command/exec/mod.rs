@@ -4,6 +4,7 @@ mod arguments;
 mod describe;
 mod grammar;
 mod layout;
+mod master;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -43,14 +44,21 @@ impl Name {
 }
 
 pub fn run(name: Name, words: &[OsString]) -> Result<ExitCode> {
-    let programs = grammar::parse(name.definition(), words)?;
+    let mut programs = grammar::parse(name.definition(), words)?;
+    let options = &programs[0].job;
+    super::start_logging(options.verbose);
+
+    if options.plain {
+        return master::start_plain(&programs);
+    }
+    if options.master {
+        master::leave_rank_zero(&mut programs)?;
+    }
     let Arguments {
         job: options,
         hosts,
         ..
     } = &programs[0];
-    super::start_logging(options.verbose);
-
     let mut layout = Layout::new(&programs)?;
     layout.is_local |= name == Name::Mpiexec && is_localhost_without_daemon(layout.roster.hosts());
     let mut job = describe::job(&programs)?;
@@ -69,6 +77,9 @@ pub fn run(name: Name, words: &[OsString]) -> Result<ExitCode> {
     let outcome = cluster.run(&job)?;
     if let Some(failure) = outcome.failure {
         let _ = writeln!(io::stderr(), "mpihost: {failure}");
+    }
+    if job.master && outcome.status == 0 {
+        writeln!(io::stdout(), "{}", outcome.id)?;
     }
     Ok(ExitCode::from(outcome.status))
 }
@@ -117,7 +128,7 @@ fn show_placement(layout: &Layout, options: &HostOptions, job: &Job) -> Result<E
         vec![1; hosts.len()]
     };
     let mut out = BufWriter::new(io::stdout().lock());
-    for (rank, place) in layout.place(&cpus)?.iter().enumerate() {
+    for (rank, place) in (usize::from(job.master)..).zip(layout.place(&cpus)?) {
         write!(out, "rank {rank} on {}", hosts[place.host].name)?;
         if let Some(core) = place.core {
             write!(out, ", core {core}")?;
