@@ -28,7 +28,8 @@ pub fn install(prefix: &Prefix) -> Result<()> {
     let mut mpihost = Cli::command().disable_help_subcommand(true);
     mpihost.build();
     let mut pages: Vec<Command> = mpihost.get_subcommands().cloned().collect();
-    pages.extend([mpihost, exec::Name::Mpiexec.definition()]);
+    let mpiexec = exec::Name::Mpiexec.definition();
+    pages.extend([mpihost, mpiexec, mpiproxy::Options::command()]);
     for command in pages {
         let source = concat!("mpiproxy ", env!("CARGO_PKG_VERSION"));
         let page = clap_mangen::Man::new(command).source(source);

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::placement::{Mapping, Placer, Roster};
 use super::*;
 
 /// The entries in their written form.
@@ -104,8 +105,9 @@ fn doubtful_entries_are_refused() {
     }
 }
 
+// PROPTEST_CASES makes a long fuzzing run of these.
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 5000, ..Config::default() })]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
     #[test]
     fn whatever_parses_reads_back_the_same(
@@ -113,6 +115,27 @@ proptest! {
     ) {
         if let Ok(entries) = parse_list(&text) {
             prop_assert_eq!(parse_list(&written(&entries).join("\n")), Ok(entries));
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_is_refused_or_placed(
+        damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..6),
+        by_node: bool,
+    ) {
+        let mut bytes = b"u@n[1-3]:2 # x\r\n[::1]:6660:1\nb slots=2 max_slots=3 port=9\nc".to_vec();
+        for (place, byte) in damage {
+            *place.get_mut(&mut bytes) = byte;
+        }
+        match parse_list(&String::from_utf8_lossy(&bytes)) {
+            Err(cause) => prop_assert!(!cause.to_string().contains(char::is_control)),
+            Ok(entries) => {
+                let roster = Roster::of(&entries);
+                let cpus = vec![2; roster.hosts().len()];
+                let mapping = Mapping { by_node, per_host: None };
+                let mut placer = Placer::new(&roster, &cpus, &entries, mapping);
+                prop_assert!(placer.place(1).is_ok());
+            }
         }
     }
 }

@@ -23,12 +23,14 @@ pub enum Tool {
 
 impl Tool {
     /// The contents of `bin`.
-    pub const NAMES: [(&str, Self); 5] = [
+    pub const NAMES: [(&str, Self); 6] = [
         ("mpiexec", Self::Launcher),
         ("mpirun", Self::Launcher),
         ("mpicc", Self::Wrapper(Language::C)),
         ("mpicxx", Self::Wrapper(Language::Cxx)),
         ("mpic++", Self::Wrapper(Language::Cxx)),
+        // Meson tries every name, and would find another MPI's wrapper under a missing one.
+        ("mpiCC", Self::Wrapper(Language::Cxx)),
     ];
 
     pub fn called(path: &Path) -> Option<Self> {
@@ -90,8 +92,8 @@ impl Prefix {
         self.put("include/mpi.h", HEADER.as_bytes())?;
         self.put(&format!("lib/{}", library::SONAME), library::BYTES)?;
         self.link("lib/libmpi_abi.so", Path::new(library::SONAME))?;
-        // CMake looks for mpi-c and mpi-cxx.
-        for package in ["mpiproxy", "mpi", "mpi-c", "mpi-cxx"] {
+        // CMake looks for mpi-c and mpi-cxx; old Mesons prefer ompi-c and ompi-cxx to `mpicc`.
+        for package in ["mpiproxy", "mpi", "mpi-c", "mpi-cxx", "ompi-c", "ompi-cxx"] {
             let path = format!("lib/pkgconfig/{package}.pc");
             self.put(&path, self.pkg_config().as_bytes())?;
         }

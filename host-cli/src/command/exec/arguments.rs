@@ -30,7 +30,7 @@ const NEED_A_KEY: [&str; 11] = [
     args_override_self = true,
     after_help = "\
 Flags take one dash or two. A lone `:` starts another program of the same job, with its own \
--n, -H, -env, -wdir and -path. After `--` and the program, a `:` is an ordinary argument."
+-n, -H, -env, -x, -wdir and -path. After `--` and the program, a `:` is an ordinary argument."
 )]
 pub struct Arguments {
     /// A path, a name that each host looks up, or a C or C++ source file; then its arguments
@@ -58,6 +58,10 @@ pub struct ProgramOptions {
     /// Set a variable for this program
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
     pub env: Vec<OsString>,
+
+    /// Pass a variable on, even one that hosts normally keep for themselves
+    #[arg(short = 'x', long, value_name = "NAME[=VALUE]")]
+    pub export: Vec<OsString>,
 
     /// Start in this directory, which every host must have
     #[arg(long, alias = "wd", value_name = "DIR")]
@@ -87,15 +91,6 @@ pub struct JobOptions {
     /// Show where each rank would run, and start nothing
     #[arg(long, help_heading = "Placement")]
     pub dry_run: bool,
-
-    /// Pass a variable to every host, even one that hosts normally keep for themselves
-    #[arg(
-        short = 'x',
-        long,
-        value_name = "NAME[=VALUE]",
-        help_heading = "Environment"
-    )]
-    pub export: Vec<OsString>,
 
     /// Set a variable for every program
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]

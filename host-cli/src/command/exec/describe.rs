@@ -20,7 +20,7 @@ type Variables = Vec<(OsString, OsString)>;
 pub fn job(programs: &[Arguments]) -> Result<Job> {
     let first = &programs[0];
     let options = &first.job;
-    let shared = shared_variables(options)?;
+    let shared = shared_variables(first)?;
     let programs = programs.iter().map(|own| program(own, first, &shared));
 
     let mut job = Job::new(programs.collect::<Result<_>>()?, Vec::new());
@@ -55,7 +55,12 @@ fn program(own: &Arguments, first: &Arguments, shared: &Variables) -> Result<Pro
     Ok(Program {
         command: command.into(),
         args: own.command[1..].to_vec(),
-        env: [shared.clone(), pairs("-env", "", &own.program.env)?].concat(),
+        env: [
+            shared.clone(),
+            exported(&own.program.export)?,
+            pairs("-env", "", &own.program.env)?,
+        ]
+        .concat(),
         directory: directory.cloned(),
         search_path,
     })
@@ -72,23 +77,32 @@ fn found_here(name: &Path, search_path: &[PathBuf]) -> Option<PathBuf> {
     (!elsewhere).then_some(here)
 }
 
-/// What `-genvlist`, `--mca`, `-x` and `-genv` set for every program.
-fn shared_variables(options: &JobOptions) -> Result<Variables> {
-    let inherited = |name: &OsString| Some((name.clone(), env::var_os(name)?));
+/// What `-genvlist`, `--mca` and `-genv` set for every program, and the first program's `-x`.
+fn shared_variables(first: &Arguments) -> Result<Variables> {
+    let options = &first.job;
     let mut variables: Variables = options.genvlist.iter().filter_map(inherited).collect();
     variables.extend(pairs("--mca", "OMPI_MCA_", &options.mca)?);
-    for word in &options.export {
-        if let Some((name, value)) = split_pair(word.as_bytes()) {
-            let pair = [name, value].map(|part| OsStr::from_bytes(part).to_owned());
-            variables.extend(pairs("-x", "", &pair)?);
-        } else if let Some(variable) = inherited(word) {
-            variables.push(variable);
-        } else {
-            log::warn!("-x {}: that variable is not set here", word.display());
+    variables.extend(pairs("-genv", "", &options.genv)?);
+    variables.extend(exported(&first.program.export)?);
+    Ok(variables)
+}
+
+fn exported(words: &[OsString]) -> Result<Variables> {
+    let mut variables = Vec::new();
+    for word in words {
+        match split_pair(word.as_bytes()) {
+            Some((name, value)) => {
+                let pair = [name, value].map(|part| OsStr::from_bytes(part).to_owned());
+                variables.extend(pairs("-x", "", &pair)?);
+            }
+            None => variables.extend(inherited(word)),
         }
     }
-    variables.extend(pairs("-genv", "", &options.genv)?);
     Ok(variables)
+}
+
+fn inherited(name: &OsString) -> Option<(OsString, OsString)> {
+    Some((name.clone(), env::var_os(name)?))
 }
 
 /// Pairs up the names and values that `flag` gathered.

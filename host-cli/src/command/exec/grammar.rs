@@ -16,7 +16,7 @@ use super::Arguments;
 use crate::command::Usage;
 
 /// The flags that belong to the program that follows them.
-const PER_PROGRAM: [&str; 5] = ["np", "hosts", "env", "wdir", "path"];
+const PER_PROGRAM: [&str; 6] = ["np", "hosts", "env", "export", "wdir", "path"];
 
 /// Returns one [`Arguments`] for each program. The first also has the flags of the whole job.
 pub fn parse(mut definition: Command, words: &[OsString]) -> Result<Vec<Arguments>> {
