@@ -2,5 +2,9 @@
 //!
 //! Slow tests go in a submodule named `full`, which runs only with `--full`.
 
+mod build_tools;
+mod cluster;
+mod installation;
 mod launching;
+mod scale;
 mod test_hosts;
