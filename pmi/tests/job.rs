@@ -88,7 +88,7 @@ impl Job {
                 self.spawned = programs;
                 server.add_world(world);
             }
-            Some(exchange::Event::Fetch(..)) => unreachable!("only PMIx fetches"),
+            Some(event) => unreachable!("only PMIx leads to {event:?}"),
             None => return false,
         }
         true

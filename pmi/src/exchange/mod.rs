@@ -92,6 +92,15 @@ pub struct Program {
     pub hosts: Option<Bytes>,
 }
 
+/// A PMIx event, for the processes of every host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alert {
+    pub code: i32,
+    pub source: Process,
+    /// In a form that only the PMIx service reads.
+    pub details: Bytes,
+}
+
 /// Says where an answer goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ticket {
@@ -107,6 +116,7 @@ pub enum Message {
     /// Answers the oldest fence with this id.
     Release(Bytes, Answer),
     Born(World, Vec<Program>),
+    Alert(Alert),
     Started {
         world: Process,
         failure: Option<String>,
@@ -122,6 +132,7 @@ pub enum Event<T> {
     /// The job has a new world. A host that it places processes on starts them, and then calls
     /// [`Exchange::started`].
     Born(Arc<World>, Vec<Program>),
+    Alert(Alert),
 }
 
 pub struct Exchange<T> {
@@ -184,8 +195,15 @@ impl<T> Exchange<T> {
         self.send(vec![REGISTRAR], Message::Started { world, failure });
     }
 
+    /// Passes an event to the other hosts.
+    pub fn alert(&mut self, alert: Alert) {
+        let others = (0..self.host_count).filter(|&host| host != self.host);
+        self.send(others.collect(), Message::Alert(alert));
+    }
+
     pub fn handle(&mut self, message: Message) {
         match message {
+            Message::Alert(alert) => self.events.push_back(Event::Alert(alert)),
             Message::Ask(ticket, question) => self.serve(ticket, question),
             Message::Answer(ticket, answer) => {
                 let token = self.waiting.remove(&ticket.number);
