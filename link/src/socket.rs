@@ -332,3 +332,22 @@ pub fn largest_datagram(remote: SocketAddr) -> usize {
     };
     ask().map_or(MAX_DATAGRAM, |len| MAX_DATAGRAM.min(len as usize))
 }
+
+/// The addresses at which other hosts may reach this one, IPv4 first.
+pub fn own_addresses() -> io::Result<Vec<IpAddr>> {
+    use nix::net::if_::InterfaceFlags;
+
+    let interfaces =
+        nix::ifaddrs::getifaddrs()?.filter(|i| i.flags.contains(InterfaceFlags::IFF_UP));
+    let address = |interface: nix::ifaddrs::InterfaceAddress| {
+        let address = interface.address?;
+        let v6 = || Some(address.as_sockaddr_in6()?.ip()).filter(|ip| !ip.is_unicast_link_local());
+        (address.as_sockaddr_in().map(|v4| IpAddr::V4(v4.ip()))).or_else(|| v6().map(IpAddr::V6))
+    };
+    let mut addresses: Vec<_> = interfaces
+        .filter_map(address)
+        .filter(|ip| !ip.is_loopback())
+        .collect();
+    addresses.sort_by_key(IpAddr::is_ipv6);
+    Ok(addresses)
+}

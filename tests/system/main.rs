@@ -5,6 +5,7 @@
 mod build_tools;
 mod cluster;
 mod installation;
+mod launchers;
 mod launching;
 mod scale;
 mod test_hosts;

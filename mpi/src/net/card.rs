@@ -5,6 +5,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use curve25519_dalek::MontgomeryPoint;
 use link::{Cipher, Direction, Kind, Label, Session};
 use serde::{Deserialize, Serialize};
 use wire::Rank;
@@ -22,6 +23,7 @@ struct Card {
     has_fast_aes: bool,
     /// Random, so that a stranger's datagram is dropped before it can cause a look-up.
     stamp: u32,
+    /// Without a job key, it is also a public key.
     salt: [u8; 32],
 }
 
@@ -31,6 +33,7 @@ pub struct Identity {
     rank: Rank,
     size: u32,
     job_key: [u8; 32],
+    private_key: Option<[u8; 32]>,
     card: Card,
 }
 
@@ -46,6 +49,7 @@ impl Identity {
             rank,
             size: job.size,
             job_key: job.key,
+            private_key: None,
             card: Card {
                 addresses,
                 port,
@@ -54,6 +58,12 @@ impl Identity {
                 salt: link::random(),
             },
         }
+    }
+
+    /// For a job without a job key. To be called before the card is given out.
+    pub fn use_key_pair(&mut self) {
+        let private_key = *self.private_key.insert(link::random());
+        self.card.salt = MontgomeryPoint::mul_base_clamped(private_key).0;
     }
 
     pub fn card(&self) -> Vec<u8> {
@@ -77,10 +87,12 @@ impl Identity {
     pub fn meet(&self, rank: Rank, card: &[u8]) -> Option<(Session, Vec<SocketAddr>)> {
         let card: Card = postcard::from_bytes(card).ok()?;
         let (ours, theirs) = ((self.rank, &self.card), (rank, &card));
+        let agreed = |private_key| MontgomeryPoint(card.salt).mul_clamped(private_key).0;
+        let key = self.private_key.map_or(self.job_key, agreed);
         let session = Session {
             cipher: Cipher::agree(card.has_fast_aes),
-            outgoing: self.direction(ours, theirs),
-            incoming: self.direction(theirs, ours),
+            outgoing: Self::direction(&key, ours, theirs),
+            incoming: Self::direction(&key, theirs, ours),
         };
         let addresses = card.addresses.iter().take(MAX_ADDRESSES);
         Some((
@@ -89,9 +101,9 @@ impl Identity {
         ))
     }
 
-    fn direction(&self, from: (Rank, &Card), to: (Rank, &Card)) -> Direction {
+    fn direction(key: &[u8; 32], from: (Rank, &Card), to: (Rank, &Card)) -> Direction {
         let mut secret = blake3::Hasher::new_derive_key("mpiproxy link: rank to rank");
-        secret.update(&self.job_key);
+        secret.update(key);
         for (rank, card) in [from, to] {
             secret.update(&rank.to_le_bytes()).update(&card.salt);
         }

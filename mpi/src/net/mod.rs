@@ -3,6 +3,7 @@
 //! A link begins on first use, when both ends have looked up each other's [`card`]. Its datagrams
 //! go through the daemons until a probe finds a direct [`path`].
 
+mod alone;
 mod card;
 mod outlet;
 mod path;
@@ -51,6 +52,8 @@ struct Peers {
     burst: Burst,
     by_rank: Vec<Option<Box<Peer>>>,
     known: Vec<Rank>,
+    /// By rank, where there is no daemon to ask for them.
+    cards: Vec<Vec<u8>>,
     /// Peers that may have something to send at the next flush.
     pending: Vec<Rank>,
     /// No peer's timer is earlier.
@@ -79,6 +82,7 @@ impl Network {
                 burst: Burst::default(),
                 by_rank: (0..job.size).map(|_| None).collect(),
                 known: Vec::new(),
+                cards: Vec::new(),
                 pending: Vec::new(),
                 deadline: None,
                 round: 0,
@@ -245,7 +249,11 @@ impl Peers {
         self.by_rank[rank as usize].get_or_insert_with(|| {
             self.known.push(rank);
             self.outlet.look_up(rank, Fact::Card(self.identity.epoch));
-            Peer::new(rank)
+            let mut peer = Peer::new(rank);
+            if let Some(card) = self.cards.get(rank as usize) {
+                peer.start(&self.identity, card);
+            }
+            peer
         })
     }
 

@@ -26,6 +26,7 @@ pub struct Outlet {
     bind: IpAddr,
     pub shared: Socket,
     connected: usize,
+    pub has_daemon: bool,
     notes: VecDeque<Note>,
     /// See `Network::take_sent`.
     pub sent: [u64; 2],
@@ -37,9 +38,15 @@ impl Outlet {
             bind,
             shared: Socket::sender(bind)?,
             connected: 0,
+            has_daemon: true,
             notes: VecDeque::new(),
             sent: [0; 2],
         })
+    }
+
+    pub fn do_without_daemon(&mut self) {
+        self.has_daemon = false;
+        self.notes.clear();
     }
 
     /// A socket for one peer, if one can be spared.
@@ -63,7 +70,9 @@ impl Outlet {
     }
 
     pub fn look_up(&mut self, rank: Rank, fact: Fact) {
-        self.notes.push_back(Note::Lookup(rank, fact));
+        if self.has_daemon {
+            self.notes.push_back(Note::Lookup(rank, fact));
+        }
     }
 
     pub fn relay(&mut self, to: Rank, burst: &Burst) -> Departure {

@@ -65,6 +65,10 @@ impl Path {
         }
     }
 
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
     /// Takes an unreliable message from the peer.
     pub fn handle(&mut self, message: &[u8]) {
         match *message {
@@ -140,7 +144,13 @@ impl Path {
             bursts,
         } = &mut self.way
         else {
-            return outlet.relay(self.to, burst);
+            if outlet.has_daemon {
+                return outlet.relay(self.to, burst);
+            }
+            for &address in &self.addresses {
+                outlet.shared.send(address.into(), burst);
+            }
+            return Departure::Sent;
         };
         *bursts += 1;
         if *bursts == BUSY_BURSTS {

@@ -6,6 +6,7 @@ use link::{Burst, Config, Delivery, Lane, Link, MAX_MESSAGE, MAX_RELAYED, Reject
 use wire::Rank;
 use wire::rank::{Epoch, Fact};
 
+use super::alone::FIRST_ANSWER_TIME;
 use super::card::Identity;
 use super::outlet::Outlet;
 use super::path::Path;
@@ -45,6 +46,7 @@ pub struct Peer {
     /// The round and time in which a message last left at once, and how many have been held since.
     pack: Option<(u64, Instant, u32)>,
     pub is_pending: bool,
+    has_answered: bool,
     asked_if_left: bool,
     pub has_left: bool,
 }
@@ -61,6 +63,7 @@ impl Peer {
             early: Vec::new(),
             pack: None,
             is_pending: false,
+            has_answered: false,
             asked_if_left: false,
             has_left: false,
         })
@@ -123,6 +126,18 @@ impl Peer {
     pub fn transmit(&mut self, now: Instant, outlet: &mut Outlet, burst: &mut Burst) {
         if let Some(path) = self.path.as_mut().filter(|_| !self.has_left) {
             path.transmit(now, &mut self.link, outlet, burst);
+            let is_overdue = |since| now > since + FIRST_ANSWER_TIME;
+            if !self.has_answered
+                && !outlet.has_daemon
+                && self.link.waiting_since().is_some_and(is_overdue)
+            {
+                crate::runtime::die(format_args!(
+                    "rank {} does not answer at {:?}; let UDP pass between the hosts, \
+                     or start the job with mpihost exec, which needs only one port",
+                    self.rank,
+                    path.addresses()
+                ));
+            }
         }
     }
 
@@ -145,7 +160,9 @@ impl Peer {
             }
             true
         });
-        !matches!(outcome, Err(Rejected::NotAuthentic | Rejected::Replayed))
+        let is_new = !matches!(outcome, Err(Rejected::NotAuthentic | Rejected::Replayed));
+        self.has_answered |= is_new;
+        is_new
     }
 
     /// Whether the peer has all our messages and room for more, or wants none.

@@ -8,6 +8,7 @@ use channel::{Bell, Port, Region, RegionError, SeatTaken};
 use wire::Rank;
 use wire::rank::{JobInfo, LOCAL_RANK_VARIABLE, Place, RANK_VARIABLE, REGION_VARIABLE};
 
+use super::launcher;
 use super::world::World;
 use crate::engine::{Engine, Remote};
 use crate::net::Network;
@@ -18,6 +19,8 @@ pub enum AttachError {
         "{0} does not fit the job that {REGION_VARIABLE} names; leave both as mpihost sets them"
     )]
     Variable(&'static str),
+    #[error(transparent)]
+    Launcher(#[from] launcher::Error),
     #[error(transparent)]
     Region(#[from] RegionError),
     #[error(transparent)]
@@ -38,6 +41,9 @@ impl Berth {
     /// The berth that the launcher has prepared, or else a world of one.
     pub fn find() -> Result<Self, AttachError> {
         let Some(path) = env::var_os(REGION_VARIABLE) else {
+            if let Some(berth) = launcher::join()? {
+                return Ok(berth);
+            }
             return Ok(Self {
                 region: Arc::new(Region::create(1, &[])?),
                 job: job_on_one_host(1),
@@ -77,7 +83,8 @@ impl Berth {
         {
             (Bell::on_futex(region, seat.into()), None)
         } else {
-            let network = Network::open(&job, rank, port.epoch())?;
+            let network = launcher::network(&job, rank, port.epoch())
+                .unwrap_or_else(|| Network::open(&job, rank, port.epoch()))?;
             (
                 Bell::on_socket(region, seat.into())?,
                 Some(Remote::new(network)?),

@@ -6,6 +6,7 @@
 
 mod boot;
 mod deputy;
+mod launcher;
 mod os;
 mod sleep;
 pub mod testing;
@@ -259,6 +260,7 @@ impl Runtime {
         // The streams go first, since the daemon may kill us as soon as it knows.
         os::flush_streams();
         self.bell.announce_abort(code);
+        launcher::abort(code);
         os::exit_at_once(code)
     }
 }
@@ -278,8 +280,9 @@ extern "C" fn leave() {
 
 /// Ends this rank, and so the job, when no message can be trusted any more.
 #[cold]
-fn die(cause: impl std::fmt::Display) -> ! {
+pub(crate) fn die(cause: impl std::fmt::Display) -> ! {
     eprintln!("mpiproxy: {cause}");
     os::flush_streams();
+    launcher::abort(1);
     os::exit_at_once(1)
 }

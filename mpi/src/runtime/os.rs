@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::{io, ptr};
 
 /// Runs `spawn` with all signals blocked. A thread that it starts inherits that, and so never runs
 /// the program's handlers.
@@ -30,6 +31,28 @@ pub fn ask_for_short_turns() {
             attributes.sched_runtime = SHORTEST_SLICE_NS;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
+    }
+}
+
+/// Takes over an inherited socket, and keeps it from the programs that this one runs.
+pub fn adopt_socket(fd: RawFd) -> io::Result<OwnedFd> {
+    let mut kind = 0;
+    let mut len = libc::socklen_t::try_from(size_of::<i32>()).expect("four");
+    // SAFETY: the first call fails unless `fd` is an open socket, and writes only an int. The
+    // launcher has left that socket to the MPI library.
+    unsafe {
+        if libc::getsockopt(
+            fd,
+            libc::SOL_SOCKET,
+            libc::SO_TYPE,
+            ptr::from_mut::<i32>(&mut kind).cast(),
+            &mut len,
+        ) != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+        Ok(OwnedFd::from_raw_fd(fd))
     }
 }
 
