@@ -9,6 +9,7 @@ use wire::control::{Fault, HostInfo};
 
 use crate::carrier::{Carrier, Peer};
 use crate::files::{Cache, Depot};
+use crate::lookout::Lookout;
 use crate::master::Desk;
 use crate::ranks::{Cores, READ_LEN};
 use crate::watch::{JobKey, Watcher};
@@ -28,6 +29,7 @@ pub struct Host {
     pub cache: Arc<Cache>,
     pub cores: Cores,
     pub desk: Desk,
+    pub lookout: Lookout,
     pub instance: u64,
     pub cpus: u32,
     /// `None` for an embedded daemon.
@@ -44,6 +46,7 @@ impl Host {
             owners: HashMap::new(),
             workers: Workers::new(carrier.waker()),
             cache: Arc::new(cache),
+            lookout: Lookout::default(),
             cores: Cores::of_this_process()?,
             desk,
             instance: u64::from_ne_bytes(link::random()),

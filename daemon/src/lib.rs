@@ -12,6 +12,7 @@ mod host;
 mod job;
 mod keeper;
 pub mod library;
+pub mod lookout;
 mod master;
 mod options;
 mod plain;

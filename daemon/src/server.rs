@@ -12,14 +12,17 @@ use std::time::{Duration, Instant};
 use link::{ClusterKey, Endpoint};
 use mio::Events;
 use wire::control::{Body, Exec, Fault, JobId, Malformed, Message, Packet, Report, To};
+use wire::inspect::{Query, Reply};
 
 use crate::carrier::{Carrier, Event, Loss, Peer};
 use crate::files::Cache;
 use crate::front::{Front, PlainAccess};
 use crate::host::Host;
 use crate::job::Job;
+use crate::lookout::local::Hatch;
 use crate::master::Desk;
 use crate::watch::{self, JobKey};
+use crate::workers::Workers;
 
 /// How long a daemon that is stopping waits for its goodbyes to get through.
 const GOODBYE_PATIENCE: Duration = Duration::from_millis(500);
@@ -44,6 +47,8 @@ pub struct Daemon {
     /// Whether the desk has taken requests since jobs last looked at it.
     has_requests: bool,
     stopping: Arc<AtomicBool>,
+    /// Replies to those who look at the jobs.
+    replies: Workers<(Peer, Reply)>,
 }
 
 impl Daemon {
@@ -64,6 +69,7 @@ impl Daemon {
     fn new(carrier: Carrier, settings: Settings) -> io::Result<Self> {
         crate::keeper::raise_file_limit();
         Ok(Self {
+            replies: Workers::new(carrier.waker()),
             host: Host::new(
                 carrier,
                 Cache::new(settings.cache, settings.cache_size),
@@ -98,6 +104,9 @@ impl Daemon {
 
     /// Serves until it is stopped.
     pub fn run(mut self) -> io::Result<()> {
+        // Without a port, this is how `mpihost ps` gets in. Jobs run just as well if it fails.
+        let open_hatch = || Hatch::open(self.host.lookout.clone(), self.host.instance);
+        let _hatch = self.host.listening.is_none().then(open_hatch);
         let mut ready = Events::with_capacity(256);
         while !(self.stopping.load(Ordering::Relaxed) && self.jobs.is_empty()) {
             let deadline = self.deadline();
@@ -114,6 +123,9 @@ impl Daemon {
                 if let Some(job) = self.jobs.get_mut(&key) {
                     job.on_depot_returned(&mut self.host, depot, outcome);
                 }
+            }
+            while let Some((peer, reply)) = self.replies.next_finished() {
+                self.host.carrier.send(peer, Message::Inspected(reply));
             }
             self.pump();
         }
@@ -218,8 +230,25 @@ impl Daemon {
                     None => self.host.close(peer),
                 }
             }
+            Message::Inspect(query) => self.inspect(peer, query),
             // Stragglers of a job that has closed the connection or was refused.
-            Message::Welcome(_) | Message::Terminated { .. } | Message::Packet(_) => {}
+            Message::Welcome(_)
+            | Message::Inspected(_)
+            | Message::Terminated { .. }
+            | Message::Packet(_) => {}
+        }
+    }
+
+    fn inspect(&mut self, peer: Peer, query: Query) {
+        match (query, self.host.carrier.stats(peer)) {
+            (Query::Losses, Some(link::Stats { sent, lost, .. })) => {
+                let reply = Message::Inspected(Reply::Losses { sent, lost });
+                self.host.carrier.send(peer, reply);
+            }
+            _ => {
+                let lookout = self.host.lookout.clone();
+                self.replies.run(move || (peer, lookout.reply(query)));
+            }
         }
     }
 

@@ -2,5 +2,7 @@
 
 pub mod client;
 pub mod hosts;
+pub mod inspect;
+pub mod terminal;
 pub mod text;
 pub mod toolchain;

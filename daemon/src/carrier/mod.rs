@@ -126,6 +126,14 @@ impl Carrier {
         self.endpoint.as_mut()
     }
 
+    /// What a link knows of its path.
+    pub fn stats(&self, peer: Peer) -> Option<link::Stats> {
+        match peer {
+            Peer::Link(id) => self.endpoint.as_ref()?.stats(id),
+            Peer::Embedded => None,
+        }
+    }
+
     /// Opens a link, on which messages may be sent at once. `None` without a socket.
     pub fn connect(&mut self, address: SocketAddr) -> Option<Peer> {
         let id = self.endpoint.as_mut()?.connect(address, Instant::now());

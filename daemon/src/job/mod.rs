@@ -108,6 +108,7 @@ impl Job {
         };
         let here: Vec<Rank> = plan.ranks_on(index).map(|(rank, _)| rank).collect();
         let ranks = Ranks::new(host.watcher(key), info, &here, plan.window, depot.scratch())?;
+        host.lookout.add(&plan, index, &ranks.roll);
         if plan.master.is_some() {
             host.desk.open(plan.id, here, Instant::now());
         }

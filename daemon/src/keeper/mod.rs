@@ -87,6 +87,7 @@ pub enum Notice {
     /// that was asked for.
     Started {
         seat: Seat,
+        pid: u32,
         pipes: usize,
     },
     NotStarted {

@@ -169,7 +169,8 @@ impl Keeper {
         let mut ours = vec![stdout.0.as_fd(), stderr.0.as_fd()];
         ours.extend(stdin.as_ref().map(|(_, write)| write.as_fd()));
         let (seat, pipes) = (spawn.seat, ours.len());
-        self.tell(Notice::Started { seat, pipes }, &ours);
+        let pid = pid.as_raw_nonzero().get().cast_unsigned();
+        self.tell(Notice::Started { seat, pid, pipes }, &ours);
         Ok(())
     }
 

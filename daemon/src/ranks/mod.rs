@@ -26,6 +26,7 @@ pub use notes::Notes;
 pub use streams::READ_LEN;
 
 use crate::keeper::{Command, Cpu, Keeper, Notice, Received, Seat, Spawn, Task};
+use crate::lookout::{Roll, Stage};
 use crate::watch::{Source, Watcher};
 use streams::{Inlet, Outputs};
 
@@ -64,6 +65,7 @@ pub struct Ranks {
     inlets: Vec<Inlet>,
     pub outputs: Outputs,
     pub notes: Notes,
+    pub roll: Arc<Roll>,
     /// What has happened, for the owner to take.
     pub reports: Vec<Report>,
 }
@@ -85,9 +87,10 @@ impl Ranks {
         let keeper = Keeper::start(scratch).map_err(cannot)?;
         info.keeper = keeper.pid();
         let encoded = postcard::to_stdvec(&info).expect("job info can be serialised");
-        let region = Region::create(ranks.len(), &encoded).map_err(Fault::new)?;
+        let region = Arc::new(Region::create(ranks.len(), &encoded).map_err(Fault::new)?);
+        let roll = Roll::new(Arc::clone(&region), ranks);
         let region_path = format!("/proc/{}/fd/{}", own.display(), region.as_fd().as_raw_fd());
-        let notes = Notes::new(DaemonPort::new(Arc::new(region)).map_err(cannot)?);
+        let notes = Notes::new(DaemonPort::new(region).map_err(cannot)?);
         (watcher.watch(keeper.notices(), Source::Notices, Interest::READABLE))
             .and_then(|()| watcher.watch(keeper.tasks(), Source::Tasks, Interest::WRITABLE))
             .and_then(|()| watcher.watch(notes.doorbell(), Source::Notes, Interest::READABLE))
@@ -108,6 +111,7 @@ impl Ranks {
             inlets: Vec::new(),
             outputs: Outputs::new(window, info.size > 1),
             notes,
+            roll,
             reports: Vec::new(),
         })
     }
@@ -249,7 +253,12 @@ impl Ranks {
 
     fn on_notice(&mut self, watcher: Watcher<'_>, notice: Notice, pipes: Vec<OwnedFd>) {
         match notice {
-            Notice::Started { seat, pipes: sent } => {
+            Notice::Started {
+                seat,
+                pid,
+                pipes: sent,
+            } => {
+                self.roll.note(seat, Stage::Started { pid });
                 let adopted = match pipes.len() == sent {
                     true => self.adopt(watcher, seat, pipes),
                     false => Err(io::Error::from_raw_os_error(libc::EMFILE)),
@@ -301,6 +310,7 @@ impl Ranks {
             Phase::Finalized => MpiState::Finalized,
             Phase::Active | Phase::Aborted(_) => MpiState::Active,
         };
+        self.roll.note(seat, Stage::Exited(status));
         // The abort is the cause, so it goes first.
         self.report_abort(seat);
         let process = &mut self.processes[seat];

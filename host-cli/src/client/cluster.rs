@@ -42,7 +42,7 @@ impl Default for Connection {
 }
 
 impl Connection {
-    pub(super) fn key(&self) -> Result<ClusterKey, Error> {
+    pub fn key(&self) -> Result<ClusterKey, Error> {
         let file = self
             .key_file
             .clone()
@@ -70,6 +70,8 @@ pub struct Cluster {
     /// By host.
     pub(super) peers: Vec<Peer>,
     pub(super) dead_after: Duration,
+    /// `None` for the embedded daemon.
+    pub(super) key: Option<ClusterKey>,
     embedded: Option<JoinHandle<io::Result<()>>>,
 }
 
@@ -94,6 +96,7 @@ impl Cluster {
             hosts: vec![host],
             peers: vec![Peer::Embedded],
             dead_after: Duration::MAX,
+            key: None,
             embedded: Some(thread.spawn(|| daemon.run())?),
         })
     }
@@ -158,6 +161,7 @@ impl Cluster {
             hosts: Vec::new(),
             peers: Vec::new(),
             dead_after: connection.dead_after,
+            key: Some(key),
             embedded: None,
         })
     }
@@ -202,7 +206,10 @@ impl Cluster {
                         self.carrier.close(other);
                     }
                     let address = attempt.map(|(_, address)| address);
-                    let round_trip = self.round_trip(peer);
+                    let round_trip = self
+                        .carrier
+                        .stats(peer)
+                        .map_or(Duration::ZERO, |stats| stats.rtt);
                     outcomes[index] = Some(Ok((
                         peer,
                         HostState {
@@ -223,14 +230,6 @@ impl Cluster {
             }
         }
         Ok(outcomes.into_iter().flatten().collect())
-    }
-
-    fn round_trip(&mut self, peer: Peer) -> Duration {
-        match (peer, self.carrier.endpoint()) {
-            (Peer::Link(id), Some(endpoint)) => endpoint.stats(id).map(|stats| stats.rtt),
-            _ => None,
-        }
-        .unwrap_or_default()
     }
 }
 

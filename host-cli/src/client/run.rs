@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use link::ClusterKey;
 use mio::Events;
 use mpiproxy::carrier::{Carrier, Event, Peer};
 use signal_hook::consts::SIGSTOP;
@@ -24,6 +25,7 @@ use super::shipper::Shipper;
 use super::signals::{Signals, Wish};
 use super::supervisor::{Action, Supervisor};
 use super::{Cluster, Error, Job};
+use crate::inspect::Inquest;
 
 /// The status of a command that SIGPIPE ends.
 const CLOSED_PIPE_STATUS: u8 = 141;
@@ -72,6 +74,8 @@ impl Cluster {
             input: Input::new(&plan),
             results: Results::new(&plan),
             suspending: None,
+            key: self.key.take(),
+            inquest: None,
             carrier: &mut self.carrier,
             plan,
             tree,
@@ -97,6 +101,8 @@ struct Run<'a> {
     signals: Option<Signals>,
     /// After Ctrl-Z: how many hosts have yet to stop their ranks, and how long we wait for them.
     suspending: Option<(usize, Instant)>,
+    key: Option<ClusterKey>,
+    inquest: Option<Inquest>,
 }
 
 impl Run<'_> {
@@ -160,9 +166,18 @@ impl Run<'_> {
         }
         self.feed();
         self.supervisor.on_timeout(now);
+        if let Some(report) = self.inquest.as_ref().and_then(Inquest::report) {
+            self.inquest = None;
+            self.console.note(report)?;
+            self.supervisor.end_overdue();
+        }
         while let Some(action) = self.supervisor.next_action() {
             match action {
                 Action::Order(to, order) => self.order(to, order),
+                Action::Explain => {
+                    let (plan, waker) = (Arc::clone(&self.plan), self.carrier.waker());
+                    self.inquest = Some(Inquest::begin(plan, self.key.take(), waker));
+                }
                 Action::Note(text) => self.console.note(text)?,
                 Action::Started => self.input.begin(self.carrier.waker())?,
             }

@@ -4,6 +4,7 @@ mod cc;
 mod cluster;
 mod exec;
 mod host_options;
+mod inspect;
 mod keygen;
 mod manuals;
 mod prefix;
@@ -49,6 +50,12 @@ enum Command {
     Up(cluster::up::Arguments),
     /// End the daemons that `up` started, and remove what it placed
     Down(cluster::down::Arguments),
+    /// Show each host's state, cores, round-trip time and loss
+    Hosts(inspect::hosts::Arguments),
+    /// List the running jobs, or the ranks of one
+    Ps(inspect::ps::Arguments),
+    /// Show what each rank of a job waits for, and name a deadlock
+    Why(inspect::why::Arguments),
     /// Make a cluster key
     Keygen(keygen::Arguments),
     /// Print completions for a shell
@@ -86,6 +93,9 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
         Command::Prefix => prefix::run(),
         Command::Up(arguments) => cluster::up::run(&arguments),
         Command::Down(arguments) => cluster::down::run(&arguments),
+        Command::Hosts(arguments) => inspect::hosts::run(&arguments),
+        Command::Ps(arguments) => inspect::ps::run(&arguments),
+        Command::Why(arguments) => inspect::why::run(&arguments),
         Command::Keygen(arguments) => keygen::run(arguments),
         Command::Completions { shell } => manuals::print_completions(shell),
     }

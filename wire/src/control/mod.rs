@@ -23,6 +23,7 @@ pub use plan::{
 pub use tree::{Hop, HostIndex, To, Tree};
 
 use crate::header::{self, Header, Operation};
+use crate::inspect::{Query, Reply};
 
 /// The first byte of a message that is none of the header's operations.
 const CONTROL: u8 = 4;
@@ -69,6 +70,8 @@ pub enum Message {
     },
     /// Traffic of the job that the link belongs to.
     Packet(Packet),
+    Inspect(Query),
+    Inspected(Reply),
 }
 
 /// Messages keep their order within a lane. Bulk never holds up control.

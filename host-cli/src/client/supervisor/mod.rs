@@ -28,6 +28,8 @@ pub enum Action {
     Note(String),
     /// Every rank runs.
     Started,
+    /// The time is up. Find out why, then call [`Supervisor::end_overdue`].
+    Explain,
 }
 
 /// Milestones that each host passes once.
@@ -123,15 +125,25 @@ impl Supervisor {
             && !self.all(Mark::Done)
         {
             let text = format!("the job has timed out after {} s", limit.as_secs_f64());
-            self.fail(Fault {
+            self.blame(Fault {
                 status: TIMEOUT_STATUS,
                 text,
             });
+            match self.has_launched() && !self.ending {
+                true => self.actions.push_back(Action::Explain),
+                false => self.end_overdue(),
+            }
         }
         if self.watch_at.take_if(|due| *due <= now).is_some() {
             self.order(Order::WatchForMpi);
         }
         self.gave_up |= self.give_up.take_if(|due| *due <= now).is_some();
+    }
+
+    pub fn end_overdue(&mut self) {
+        if !self.ending {
+            self.end(SIGTERM, FAILURE_GRACE);
+        }
     }
 
     /// The user wants the job to end. Asked twice, we stop being polite.
