@@ -186,7 +186,7 @@ fn a_slow_job_is_not_deadlocked_and_finishes_after_being_asked() {
     job.write_stdin("\n");
 
     assert!(!said.contains("deadlock"));
-    assert_eq!(job.wait().code, Some(0));
+    assert_eq!(job.wait().code, 0);
 }
 
 #[test]
@@ -250,7 +250,7 @@ fn a_time_out_says_why_before_it_ends_the_job() {
         assert!(why.is_some() && why < end, "{}", output.stderr);
         assert_eq!(
             (output.code, &*output.stdout),
-            (Some(124), "ready\nready\nready\n")
+            (124, "ready\nready\nready\n")
         );
     }
 }
@@ -383,7 +383,7 @@ fn hosts_shows_used_cores_and_why_a_host_does_not_answer() {
     let output = cluster.mpihost("hosts").arg("--json").run();
 
     let hosts: Value = serde_json::from_str(&output.stdout).unwrap();
-    assert_eq!(output.code, Some(1));
+    assert_eq!(output.code, 1);
     assert_eq!(
         column(&hosts, "state"),
         json!(["up", "wrong-key", "silent", "down"])
