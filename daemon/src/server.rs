@@ -27,6 +27,9 @@ use crate::workers::Workers;
 /// How long a daemon that is stopping waits for its goodbyes to get through.
 const GOODBYE_PATIENCE: Duration = Duration::from_millis(500);
 
+/// Enough for a job of the most ranks, and within every usual limit.
+const USUAL_DESCRIPTORS: u16 = 1024;
+
 /// How a daemon is set up, whichever way clients reach it.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -68,6 +71,7 @@ impl Daemon {
 
     fn new(carrier: Carrier, settings: Settings) -> io::Result<Self> {
         crate::keeper::raise_file_limit();
+        crate::keeper::reserve_descriptors(USUAL_DESCRIPTORS);
         Ok(Self {
             replies: Workers::new(carrier.waker()),
             host: Host::new(

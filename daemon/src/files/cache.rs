@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use wire::control::Shipment;
 
 use crate::folders;
@@ -21,9 +22,10 @@ pub const DEFAULT_CACHE_SIZE: u64 = 2 << 30;
 /// File systems keep coarse times, so a file this fresh could change again and look the same.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 const MAX_REMEMBERED: usize = 4096;
+const WORTH_REMEMBERING: u64 = 256 << 10;
 
 /// What changes whenever a file's content does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Stamp {
     inode: (u64, u64),
     len: u64,
@@ -54,6 +56,28 @@ impl Stamp {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         changed + SETTLING_TIME < now
     }
+}
+
+/// A file's length and hash, for a client. Those of large files are remembered under `cache`,
+/// because a program's libraries can take longer to hash than its job takes to run.
+pub fn fingerprint(cache: &Path, path: &Path) -> io::Result<(u64, [u8; 32])> {
+    let stamp = Stamp::of(&fs::metadata(path)?);
+    if stamp.len < WORTH_REMEMBERING || !stamp.has_settled() {
+        return super::inspect::hash(path);
+    }
+    // A fixed number of slots bounds the folder.
+    let slot = cache.join(format!("hashes/{}", stamp.inode.1 % MAX_REMEMBERED as u64));
+    let known = fs::read(&slot)
+        .ok()
+        .and_then(|bytes| postcard::from_bytes::<(Stamp, _)>(&bytes).ok());
+    if let Some((_, hash)) = known.filter(|(known, _)| *known == stamp) {
+        return Ok((stamp.len, hash));
+    }
+    let (len, hash) = super::inspect::hash(path)?;
+    let bytes = postcard::to_stdvec(&(stamp, hash)).expect("numbers can be serialised");
+    // Without it the next job is only slower.
+    let _ = folders::write_atomically(&slot, &bytes, 0o600);
+    Ok((len, hash))
 }
 
 pub struct Cache {

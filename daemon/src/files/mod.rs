@@ -8,7 +8,7 @@ mod depot;
 pub mod inspect;
 mod stage;
 
-pub use cache::{Cache, DEFAULT_CACHE_SIZE};
+pub use cache::{Cache, DEFAULT_CACHE_SIZE, fingerprint};
 pub use command::belongs_to_host;
 pub(crate) use depot::Depot;
 pub use stage::inside;

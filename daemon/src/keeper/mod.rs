@@ -23,7 +23,7 @@ use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
 use wire::control::Status;
 
-pub use system::{glibc_version, raise_file_limit};
+pub use system::{glibc_version, raise_file_limit, reserve_descriptors};
 
 /// A rank's position among its host's ranks.
 pub type Seat = usize;

@@ -30,6 +30,12 @@ pub fn raise_file_limit() {
     let _ = rustix::process::setrlimit(Resource::Nofile, raised);
 }
 
+/// Makes room for `count` descriptors. Growing the table later, once the process has threads, costs
+/// an RCU grace period each time: ten milliseconds or more at 64 descriptors, 128, and so on.
+pub fn reserve_descriptors(count: u16) {
+    let _ = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stderr(), i32::from(count) - 1);
+}
+
 /// The version of this host's glibc.
 pub fn glibc_version() -> Option<&'static str> {
     #[cfg(target_env = "gnu")]

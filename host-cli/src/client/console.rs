@@ -29,6 +29,8 @@ use super::{Error, Output};
 enum Item {
     Piece(HostIndex, Piece),
     Note(String),
+    /// Write all that waits, and end the last line of standard error.
+    FreshLine,
 }
 
 /// What the writing thread has to say.
@@ -45,6 +47,7 @@ pub struct Console {
     items: Option<Sender<Item>>,
     written: Receiver<Written>,
     finished: bool,
+    shares_stderr: bool,
 }
 
 impl Console {
@@ -64,6 +67,7 @@ impl Console {
         };
         writer.open(plan, output)?;
         Ok(Self {
+            shares_stderr: writer.stderr == 0,
             unstarted: Some(writer),
             items: Some(items),
             written,
@@ -91,10 +95,17 @@ impl Console {
         Ok(())
     }
 
-    /// Says that nothing more will come.
-    pub fn close(&mut self) {
-        self.items = None;
+    /// Says that nothing more will come. With `fresh_line`, the caller has a message to add.
+    pub fn close(&mut self, fresh_line: bool) {
+        if let Some(items) = self.items.take().filter(|_| fresh_line) {
+            let _ = items.send(Item::FreshLine);
+        }
         self.finished |= self.unstarted.take().is_some();
+    }
+
+    /// Whether standard error is the same file as standard output.
+    pub fn shares_stderr(&self) -> bool {
+        self.shares_stderr
     }
 
     /// Whether it is closed and everything is written.
@@ -187,6 +198,10 @@ impl Writer {
                     held.extend((!held.contains(&sink)).then_some(sink));
                 }
                 Ok(Item::Note(text)) => self.note(&text),
+                Ok(Item::FreshLine) => {
+                    self.step(self.stderr, Merge::finish);
+                    self.step(self.stderr, |merge, _, out| merge.break_line(out));
+                }
                 Err(RecvTimeoutError::Timeout) => held
                     .iter()
                     .for_each(|&sink| self.step(sink, Merge::release)),

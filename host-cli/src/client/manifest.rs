@@ -61,7 +61,8 @@ impl Manifest {
         if let Some(known) = self.shipments.iter().position(|known| known.path == path) {
             return Ok(narrow(known));
         }
-        let (len, hash) = inspect::hash(path)?;
+        let cache = mpiproxy::folders::cache().map_err(io::Error::other)?;
+        let (len, hash) = mpiproxy::files::fingerprint(&cache, path)?;
         self.shipments.push(Shipment {
             path: path.into(),
             len,

@@ -129,17 +129,21 @@ impl Run<'_> {
         self.positions
             .drain()
             .for_each(|(child, _)| self.carrier.close(child));
-        self.console.close();
+        let failure = self.supervisor.failure();
+        self.console
+            .close(failure.is_some_and(|fault| !fault.text.is_empty()));
         while !self.console.is_finished() && !self.supervisor.has_given_up() {
             self.turn(&mut ready)?;
         }
         let failure = self.supervisor.failure().cloned();
+        // The line would only wait behind the output that nobody reads.
+        let can_tell = self.console.is_finished() || !self.console.shares_stderr();
         Ok(Outcome {
             id: self.plan.id,
             status: failure.as_ref().map_or(0, |fault| fault.status),
             failure: failure
                 .map(|fault| fault.text)
-                .filter(|text| !text.is_empty()),
+                .filter(|text| can_tell && !text.is_empty()),
         })
     }
 

@@ -37,6 +37,21 @@ fn one_line_names_the_first_failure_and_the_status_is_its_own() {
 }
 
 #[test]
+fn the_failure_has_a_line_of_its_own() {
+    let sandbox = Sandbox::new();
+
+    let output = exec(&sandbox, &[], 0)
+        .words("-n 1")
+        .sh("printf half >&2; exit 3")
+        .run();
+
+    assert!(
+        output.stderr.starts_with("half\nmpihost: rank 0 "),
+        "{output}"
+    );
+}
+
+#[test]
 fn an_exit_code_is_never_lost() {
     both_ways(|sandbox, exec| {
         sandbox.compile("tests/programs/misbehave.c");

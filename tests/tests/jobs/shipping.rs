@@ -57,6 +57,35 @@ fn a_program_is_sent_once_under_its_own_name_and_again_when_rebuilt() {
 }
 
 #[test]
+fn a_rebuild_that_keeps_length_and_date_is_noticed_after_hashes_are_remembered() {
+    let sandbox = Sandbox::new();
+    let daemon = apart(&sandbox, 1, "");
+    let run = || {
+        exec(&sandbox, &daemon, 1)
+            .arg(format!("{APART}/prog"))
+            .succeeds()
+            .stdout
+    };
+    let backdate = || {
+        sandbox
+            .command("touch")
+            .words("-d 2020-01-01 prog")
+            .succeeds()
+    };
+    program(&sandbox, "old", 1_000_000);
+    backdate();
+    let hashes = sandbox.here().home().join(".cache/mpiproxy/hashes");
+    wait_until("the hash is remembered", || {
+        run().starts_with("old") && hashes.exists()
+    });
+
+    program(&sandbox, "new", 1_000_000);
+    backdate();
+
+    assert!(run().starts_with("new"));
+}
+
+#[test]
 fn a_program_that_the_host_has_runs_in_place() {
     let sandbox = Sandbox::new();
     let daemon = daemons(&sandbox, 1);
