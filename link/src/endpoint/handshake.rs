@@ -7,7 +7,7 @@ use snow::{Builder, HandshakeState};
 
 use crate::{Cipher, ClusterKey, Direction, Kind, Label, Session, VERSION};
 
-const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
+const PATTERN: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
 
 /// Label and version. Every version keeps these, and the refusal, as they are.
 const HELLO_PREFIX: usize = 8 + 1;

@@ -1,7 +1,9 @@
 //! Seals and opens records. A record's number is its nonce and also selects its key, so keys
 //! change without any exchange.
+//!
+//! AWS-LC builds slowly, but seals twice as fast as ring with AVX-512, and without a copy first.
 
-use ring::aead::{AES_128_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::aead::{AES_128_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 use super::{Header, Label, OVERHEAD};
 
@@ -123,16 +125,11 @@ impl Sealer {
         }
         .to_bytes();
         let (head, rest) = record.split_at_mut(Header::LEN);
-        let (body, tail) = rest.split_at_mut(data.len() + trailer.len());
+        let (body, tail) = rest.split_at_mut(data.len());
         head.copy_from_slice(&header);
-        body[..data.len()].copy_from_slice(data);
-        body[data.len()..].copy_from_slice(trailer);
-        let tag =
-            (self.key.aead).seal_in_place_separate_tag(nonce(number), Aad::from(header), body);
-        tail.copy_from_slice(
-            tag.expect("records are far below the AEAD's limit")
-                .as_ref(),
-        );
+        (self.key.aead)
+            .seal_out_of_place_scatter(nonce(number), Aad::from(header), data, body, trailer, tail)
+            .expect("the lengths add up");
     }
 }
 
