@@ -12,6 +12,7 @@ use nix::sys::socket::{
     ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, getsockopt, recvmsg, sendmsg,
     setsockopt, sockopt,
 };
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, Type};
 
 use crate::{Burst, MAX_DATAGRAM};
@@ -194,7 +195,7 @@ impl Socket {
 
     fn transmit_once(&self, route: Route, bytes: &[u8], segment: Option<u16>) -> nix::Result<()> {
         if self.is_connected && segment.is_none() {
-            let sent = rustix::net::send(&self.inner, bytes, rustix::net::SendFlags::empty());
+            let sent = rustix::net::send(&self.inner, bytes, SendFlags::empty());
             return sent
                 .map(drop)
                 .map_err(|errno| Errno::from_raw(errno.raw_os_error()));
@@ -270,6 +271,18 @@ impl Socket {
             }
         }
         Ok(arrival)
+    }
+
+    /// Copies what fits of the next arrival, leaves it queued, and returns its whole length.
+    #[inline]
+    pub fn peek(&self, buffer: &mut [u8]) -> Option<usize> {
+        let flags = RecvFlags::PEEK | RecvFlags::TRUNC;
+        Some(rustix::net::recv(&self.inner, buffer, flags).ok()?.1)
+    }
+
+    /// Drops the next arrival.
+    pub fn discard(&self) {
+        _ = rustix::net::recv(&self.inner, &mut [0; 0], RecvFlags::empty());
     }
 
     /// Takes the next ICMP report: a destination, and whether its port was closed.

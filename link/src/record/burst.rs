@@ -88,6 +88,11 @@ impl Assembler {
     /// How many senders can be in mid-record at once. Any more lose records, and so shrink them.
     const MAX_PARTIALS: usize = 32;
 
+    /// Whether `bytes` are exactly one record, which needs no assembling.
+    pub fn is_one_record(bytes: &[u8], is_ours: impl Fn(Label) -> bool) -> bool {
+        Header::parse(bytes).is_some_and(|h| is_ours(h.label) && usize::from(h.len) == bytes.len())
+    }
+
     /// Passes on each record that `bytes`, a run of datagrams of size `segment`, completes.
     /// `is_ours` tells a header from ciphertext, so it must reject nearly all random labels.
     pub fn feed(

@@ -5,6 +5,7 @@
 
 mod alone;
 mod card;
+mod inlet;
 mod outlet;
 mod path;
 mod peer;
@@ -13,15 +14,16 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use link::{Assembler, Burst, Socket, earliest};
+use link::{Burst, earliest};
 use wire::Rank;
 use wire::rank::{Epoch, Fact, FromRank, JobInfo, ToRank};
 
 use self::card::Identity;
+use self::inlet::Inlet;
 use self::outlet::Outlet;
 use self::peer::Peer;
 
@@ -35,11 +37,7 @@ const MAX_EARLY: usize = 1 << 20;
 const MAX_READS: usize = 64;
 
 pub struct Network {
-    /// All that comes directly comes here, so that waiting costs one system call a round.
-    socket: Socket,
-    watched: Arc<OwnedFd>,
-    arrival: Vec<u8>,
-    assembler: Assembler,
+    inlet: Inlet,
     /// Records for the next poll, which did not come from the socket just now.
     relayed: VecDeque<Vec<u8>>,
     peers: Peers,
@@ -66,15 +64,12 @@ struct Peers {
 
 impl Network {
     pub fn open(job: &JobInfo, rank: Rank, epoch: Epoch) -> io::Result<Self> {
-        let socket = Socket::bind((job.bind, 0).into())?;
-        let identity = Identity::new(job, rank, epoch, socket.local_addr()?.port());
+        let inlet = Inlet::open(job)?;
+        let identity = Identity::new(job, rank, epoch, inlet.port()?);
         let mut outlet = Outlet::new(job.bind)?;
         outlet.publish(Fact::Card(epoch), identity.card());
         Ok(Self {
-            watched: Arc::new(socket.as_fd().try_clone_to_owned()?),
-            socket,
-            arrival: vec![0; Socket::MAX_ARRIVAL],
-            assembler: Assembler::default(),
+            inlet,
             relayed: VecDeque::new(),
             peers: Peers {
                 identity,
@@ -132,20 +127,10 @@ impl Network {
         }
         let is_ours = self.peers.identity.recogniser();
         for _ in 0..MAX_READS {
-            let Ok(arrival) = self.socket.receive(&mut self.arrival) else {
-                break;
-            };
-            let bytes = &mut self.arrival[..arrival.len];
-            self.assembler.feed(
-                arrival.route.remote,
-                bytes,
-                arrival.segment,
-                is_ours,
-                |record| {
-                    heard = heard.max(self.peers.receive(now, record, &mut deliver));
-                },
-            );
-            if heard == Heard::Message {
+            let has_read = self.inlet.read(is_ours, |record| {
+                heard = heard.max(self.peers.receive(now, record, &mut deliver));
+            });
+            if !has_read || heard == Heard::Message {
                 break;
             }
         }
@@ -206,7 +191,7 @@ impl Network {
 
     /// What to sleep on.
     pub fn sockets(&self) -> Vec<Arc<OwnedFd>> {
-        vec![Arc::clone(&self.watched)]
+        vec![self.inlet.descriptor()]
     }
 
     /// The bytes of datagrams that have left since the last call: directly, and by relay.

@@ -11,6 +11,8 @@ use link::{Burst, Departure, Socket};
 use wire::Rank;
 use wire::rank::{Fact, FromRank};
 
+use super::inlet::narrowed;
+
 /// How many peers get a connected socket of their own. The others share one.
 const MAX_CONNECTED: usize = 32;
 /// With this many notes waiting, the relay is full.
@@ -54,7 +56,7 @@ impl Outlet {
         if self.connected == MAX_CONNECTED {
             return None;
         }
-        let mut socket = Socket::sender(self.bind).ok()?;
+        let mut socket = Socket::sender(narrowed(self.bind, &[remote.ip()])).ok()?;
         socket.connect(remote).ok()?;
         self.connected += 1;
         Some(socket)

@@ -49,7 +49,7 @@ impl World {
         for (rank, index) in (0..).zip(0..self.ranks.len()) {
             let network = &mut self.ranks[index];
             if self.walled.contains(&index) {
-                while network.socket.receive(&mut network.arrival).is_ok() {}
+                while network.inlet.read(|_| false, |_| {}) {}
             }
             network.poll(|from, message| {
                 self.received
