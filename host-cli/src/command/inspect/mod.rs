@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use mpihost::client::{self, Host};
-use mpihost::hosts::Roster;
+use mpihost::hosts::placement::Roster;
 use mpihost::inspect::{Observer, Running};
 use mpihost::terminal::{list, printable};
 use serde::Serialize;
