@@ -15,9 +15,6 @@ use crate::ranks::{Cores, READ_LEN};
 use crate::watch::{JobKey, Watcher};
 use crate::workers::Workers;
 
-/// Others try all of a host's addresses at once, so a host with hundreds must not list them all.
-const MAX_ADDRESSES: usize = 8;
-
 /// A depot on its way back from a worker, and how its step went.
 pub type Returned = (JobKey, Box<Depot>, Result<(), Fault>);
 
@@ -89,22 +86,6 @@ impl Host {
 
     /// Where other hosts may reach this one. Asked afresh each time, since interfaces come and go.
     pub fn addresses(&self) -> Vec<IpAddr> {
-        let bound = self.bind_address();
-        if !bound.is_unspecified() {
-            return vec![bound];
-        }
-        let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-        // An IPv6 link-local address means nothing without the other host's interface.
-        interfaces.retain(|interface| match interface.ip() {
-            IpAddr::V4(_) => true,
-            IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_unicast_link_local(),
-        });
-        // Loopback leads to another daemon of this machine when nothing else can.
-        if interfaces.iter().any(|interface| !interface.is_loopback()) {
-            interfaces.retain(|interface| !interface.is_loopback());
-        }
-        interfaces.sort_by_key(|interface| (!interface.is_oper_up(), interface.ip().is_ipv6()));
-        let addresses = interfaces.iter().map(if_addrs::Interface::ip);
-        addresses.take(MAX_ADDRESSES).collect()
+        link::own_addresses(self.bind_address())
     }
 }

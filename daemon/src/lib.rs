@@ -18,6 +18,7 @@ mod options;
 mod plain;
 mod ranks;
 mod server;
+mod stock;
 mod watch;
 mod workers;
 

@@ -12,7 +12,7 @@ pub type JobKey = usize;
 /// For the daemon's own descriptors, which every turn of the loop looks at.
 pub const OWN: Token = Token(0);
 
-const SOURCE_BITS: u32 = 10;
+const SOURCE_BITS: u32 = 26;
 
 /// One of a job's descriptors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,9 @@ pub enum Source {
     /// Any rank's standard input.
     Input,
     Output(usize),
+    /// The PMI socket of a process.
+    Pmi(u32),
+    Pmix,
 }
 
 /// Registers one job's descriptors.
@@ -40,11 +43,17 @@ impl Watcher<'_> {
             Source::Tasks => 1,
             Source::Notes => 2,
             Source::Input => 3,
-            Source::Output(number) => 4 + number,
+            Source::Pmix => 4,
+            Source::Pmi(process) => 5 + 2 * process as usize,
+            Source::Output(number) => 6 + 2 * number,
         };
         let token = Token(self.job << SOURCE_BITS | number);
         self.registry
             .register(&mut SourceFd(&fd.as_raw_fd()), token, interest)
+    }
+
+    pub fn forget(self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        self.registry.deregister(&mut SourceFd(&fd.as_raw_fd()))
     }
 }
 
@@ -55,7 +64,11 @@ pub fn owner(Token(token): Token) -> (JobKey, Source) {
         1 => Source::Tasks,
         2 => Source::Notes,
         3 => Source::Input,
-        number => Source::Output(number - 4),
+        4 => Source::Pmix,
+        number if number % 2 == 1 => {
+            Source::Pmi((number / 2 - 2).try_into().expect("it has 26 bits"))
+        }
+        number => Source::Output(number / 2 - 3),
     };
     (token >> SOURCE_BITS, source)
 }

@@ -346,21 +346,24 @@ pub fn largest_datagram(remote: SocketAddr) -> usize {
     ask().map_or(MAX_DATAGRAM, |len| MAX_DATAGRAM.min(len as usize))
 }
 
-/// The addresses at which other hosts may reach this one, IPv4 first.
-pub fn own_addresses() -> io::Result<Vec<IpAddr>> {
-    use nix::net::if_::InterfaceFlags;
-
-    let interfaces =
-        nix::ifaddrs::getifaddrs()?.filter(|i| i.flags.contains(InterfaceFlags::IFF_UP));
-    let address = |interface: nix::ifaddrs::InterfaceAddress| {
-        let address = interface.address?;
-        let v6 = || Some(address.as_sockaddr_in6()?.ip()).filter(|ip| !ip.is_unicast_link_local());
-        (address.as_sockaddr_in().map(|v4| IpAddr::V4(v4.ip()))).or_else(|| v6().map(IpAddr::V6))
-    };
-    let mut addresses: Vec<_> = interfaces
-        .filter_map(address)
-        .filter(|ip| !ip.is_loopback())
-        .collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    Ok(addresses)
+/// Where other hosts may reach a socket of this one that is bound to `bound`, best first.
+pub fn own_addresses(bound: IpAddr) -> Vec<IpAddr> {
+    /// Each one costs a peer an attempt.
+    const MAX_ADDRESSES: usize = 8;
+    if !bound.is_unspecified() {
+        return vec![bound];
+    }
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    // An IPv6 link-local address means nothing without the other host's interface.
+    interfaces.retain(|interface| match interface.ip() {
+        IpAddr::V4(_) => true,
+        IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_unicast_link_local(),
+    });
+    // Loopback leads to a peer on this machine when nothing else can.
+    if interfaces.iter().any(|interface| !interface.is_loopback()) {
+        interfaces.retain(|interface| !interface.is_loopback());
+    }
+    interfaces.sort_by_key(|interface| (!interface.is_oper_up(), interface.ip().is_ipv6()));
+    let addresses = interfaces.iter().map(if_addrs::Interface::ip);
+    addresses.take(MAX_ADDRESSES).collect()
 }

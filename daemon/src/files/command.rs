@@ -177,7 +177,7 @@ impl<'a> Setting<'a> {
     }
 }
 
-pub(super) fn is_runnable(path: &Path) -> bool {
+pub fn is_runnable(path: &Path) -> bool {
     rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }
 

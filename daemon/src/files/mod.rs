@@ -10,5 +10,6 @@ mod stage;
 
 pub use cache::{Cache, DEFAULT_CACHE_SIZE, fingerprint};
 pub use command::belongs_to_host;
+pub(crate) use command::is_runnable;
 pub(crate) use depot::Depot;
 pub use stage::inside;

@@ -81,6 +81,11 @@ impl Job {
 
     pub(super) fn on_exchange(&mut self, host: &mut Host, exchange: Exchange) {
         match exchange {
+            Exchange::Pmi {
+                from,
+                is_last,
+                bytes,
+            } => self.ranks.stock.on_piece(from, bytes, is_last),
             Exchange::Lookup { asker, rank, fact } => {
                 let answer = self.facts.look_up(asker, rank, fact);
                 self.answer(host, answer);

@@ -10,6 +10,7 @@ mod facts;
 mod master;
 mod neighbours;
 mod progress;
+mod stock;
 mod unattended;
 
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ use crate::carrier::{Loss, Peer};
 use crate::files::Depot;
 use crate::host::Host;
 use crate::ranks::Ranks;
+use crate::stock::Stock;
 use crate::watch::{JobKey, Source};
 use facts::Facts;
 use neighbours::Neighbours;
@@ -107,7 +109,15 @@ impl Job {
             keeper: 0,
         };
         let here: Vec<Rank> = plan.ranks_on(index).map(|(rank, _)| rank).collect();
-        let ranks = Ranks::new(host.watcher(key), info, &here, plan.window, depot.scratch())?;
+        let stock = Stock::new(host.watcher(key), Arc::clone(&plan), index, host.cpus);
+        let ranks = Ranks::new(
+            host.watcher(key),
+            stock,
+            info,
+            &here,
+            plan.window,
+            depot.scratch(),
+        )?;
         host.lookout.add(&plan, index, &ranks.roll);
         if plan.master.is_some() {
             host.desk.open(plan.id, here, Instant::now());
@@ -225,6 +235,7 @@ impl Job {
         if std::mem::take(&mut self.awaits_desk) || self.has_notes {
             self.take_notes(host);
         }
+        self.serve_stock(host);
         self.ranks.pump(now, &mut host.buffer);
         if self.next_mpi_watch.is_some_and(|due| due <= now) {
             let found = self.ranks.uses_mpi();
@@ -252,10 +263,15 @@ impl Job {
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let busy = self.has_notes || !self.ranks.reports.is_empty();
         let output = self.ranks.outputs.deadline(now);
-        [busy.then_some(now), output, self.next_mpi_watch]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            busy.then_some(now),
+            output,
+            self.ranks.stock.deadline(now),
+            self.next_mpi_watch,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn report(&mut self, host: &mut Host, report: Report) {

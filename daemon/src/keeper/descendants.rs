@@ -8,6 +8,10 @@ use rustix::process::Pid;
 /// Parents come before their children. `None` where /proc cannot tell: it is missing, or numbers
 /// processes for another PID namespace.
 pub fn descendants() -> Option<Vec<Pid>> {
+    descendants_of(rustix::process::getpid().as_raw_nonzero().get())
+}
+
+pub fn descendants_of(root: i32) -> Option<Vec<Pid>> {
     let own = rustix::process::getpid().as_raw_nonzero().get();
     if fs::read_link("/proc/self").ok()?.to_str()?.parse() != Ok(own) {
         return None;
@@ -24,7 +28,7 @@ pub fn descendants() -> Option<Vec<Pid>> {
             children.entry(parent).or_default().push(pid);
         }
     }
-    let mut found = vec![own];
+    let mut found = vec![root];
     let mut next = 0;
     while let Some(parent) = found.get(next) {
         found.extend(children.remove(parent).unwrap_or_default());

@@ -23,13 +23,14 @@ use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
 use wire::control::Status;
 
-pub use system::{glibc_version, raise_file_limit, reserve_descriptors};
+pub use descendants::descendants_of;
+pub use system::{fork, glibc_version, raise_file_limit, reserve_descriptors};
 
 /// A rank's position among its host's ranks.
 pub type Seat = usize;
 
 /// The most descriptors that come with a notice.
-const MAX_PIPES: usize = 3;
+const MAX_PIPES: usize = 4;
 
 /// A program, found and ready to run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +41,13 @@ pub struct Command {
     /// Each name occurs once.
     pub env: Vec<(OsString, OsString)>,
     pub directory: OsString,
+}
+
+impl Command {
+    pub fn set(&mut self, name: OsString, value: OsString) {
+        self.env.retain(|(given, _)| *given != name);
+        self.env.push((name, value));
+    }
 }
 
 /// What is particular to one of the processes that run a [`Command`].
@@ -66,6 +74,8 @@ pub enum Task {
     Start(Command, Vec<Spawn>),
     /// No more ranks will come, so the keeper may leave with the last.
     Seal,
+    /// Removes a file or folder when the last descendant has gone.
+    Discard(OsString),
     /// For the process group of one rank, or of each.
     Signal {
         seat: Option<Seat>,
@@ -83,8 +93,8 @@ pub enum Task {
 /// What a keeper tells the daemon.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// Comes with this many pipes, unless descriptors have run out: stdout, stderr, and stdin if
-    /// that was asked for.
+    /// Comes with this many pipes, unless descriptors have run out: the PMI socket, stdout,
+    /// stderr, and stdin if that was asked for.
     Started {
         seat: Seat,
         pid: u32,

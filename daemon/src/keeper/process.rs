@@ -1,6 +1,6 @@
 //! The keeper process itself. It may block, but must not log: see [`system::fork`].
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Read};
@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
 use rustix::process::{Pid, Signal, WaitOptions};
 use wire::control::Status;
 
@@ -42,6 +44,7 @@ struct Keeper {
     notices: OwnedFd,
     ranks: HashMap<Pid, Seat>,
     sealed: bool,
+    litter: HashSet<OsString>,
     next: Option<(Instant, Step)>,
 }
 
@@ -52,11 +55,15 @@ pub fn run(tasks: OwnedFd, notices: OwnedFd, scratch: Option<&Path>) {
         notices,
         ranks: HashMap::new(),
         sealed: false,
+        litter: HashSet::new(),
         next: None,
     };
     let served = keeper.serve();
     if let Some(scratch) = scratch {
         let _ = fs::remove_dir_all(scratch);
+    }
+    for path in &keeper.litter {
+        let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
     }
     if served.is_ok() {
         keeper.tell(Notice::Empty, &[]);
@@ -115,6 +122,7 @@ impl Keeper {
     fn take_task(&mut self) {
         match self.tasks.as_mut().and_then(read_task) {
             Some(Task::Start(command, spawns)) => self.start(&command, &spawns),
+            Some(Task::Discard(path)) => _ = self.litter.insert(path),
             Some(Task::Seal) => self.sealed = true,
             Some(Task::Signal { seat, signal }) => self.signal_groups(seat, signal),
             Some(Task::SignalAll(signal)) => {
@@ -146,6 +154,12 @@ impl Keeper {
         let pipe = || rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC);
         let (stdout, stderr) = (pipe()?, pipe()?);
         let stdin = spawn.stdin.then(pipe).transpose()?;
+        let pmi = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
         let own_env = spawn.env.iter().map(assignment);
         let own_env = own_env.collect::<Result<Vec<_>, _>>()?;
         let env: Vec<&CStr> = (command.env.iter())
@@ -162,11 +176,12 @@ impl Keeper {
             stdin: stdin.as_ref().map(|(read, _)| read.as_fd()),
             stdout: stdout.1.as_fd(),
             stderr: stderr.1.as_fd(),
+            pmi: pmi.1.as_fd(),
             cpu: spawn.cpu,
         };
         let pid = spawn_when_written(&image)?;
         self.ranks.insert(pid, spawn.seat);
-        let mut ours = vec![stdout.0.as_fd(), stderr.0.as_fd()];
+        let mut ours = vec![pmi.0.as_fd(), stdout.0.as_fd(), stderr.0.as_fd()];
         ours.extend(stdin.as_ref().map(|(_, write)| write.as_fd()));
         let (seat, pipes) = (spawn.seat, ours.len());
         let pid = pid.as_raw_nonzero().get().cast_unsigned();

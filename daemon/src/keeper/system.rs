@@ -15,11 +15,12 @@ use rustix::process::{Pid, Resource, Rlimit, Signal};
 use rustix::thread::CpuSet;
 
 use super::Cpu;
+use crate::stock::PMI_FD;
 
 /// The limit that this process was given, which ranks get back.
 static FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
-/// Lets the process open as many files as it may: each rank takes up to three.
+/// Lets the process open as many files as it may: each rank takes up to four.
 pub fn raise_file_limit() {
     let limit = *FILE_LIMIT.get_or_init(|| rustix::process::getrlimit(Resource::Nofile));
     let raised = Rlimit {
@@ -148,6 +149,7 @@ pub struct Image<'a> {
     pub stdin: Option<BorrowedFd<'a>>,
     pub stdout: BorrowedFd<'a>,
     pub stderr: BorrowedFd<'a>,
+    pub pmi: BorrowedFd<'a>,
     pub cpu: Option<Cpu>,
 }
 
@@ -205,6 +207,13 @@ fn set_up(image: &Image<'_>) -> Result<(), Errno> {
     image.stdin.map_or(Ok(()), rustix::stdio::dup2_stdin)?;
     rustix::stdio::dup2_stdout(image.stdout)?;
     rustix::stdio::dup2_stderr(image.stderr)?;
+    // SAFETY: this process has its own table of descriptors, and needs no other one before the exec.
+    // The second call is for a socket that has the number already.
+    if unsafe {
+        libc::dup2(image.pmi.as_raw_fd(), PMI_FD) < 0 || libc::fcntl(PMI_FD, libc::F_SETFD, 0) < 0
+    } {
+        return Err(last_errno());
+    }
     rustix::process::chdir(image.directory)?;
     if let Some(&limit) = FILE_LIMIT.get() {
         // It fails only if somebody has lowered the hard limit since.

@@ -27,6 +27,7 @@ pub use streams::READ_LEN;
 
 use crate::keeper::{Command, Cpu, Keeper, Notice, Received, Seat, Spawn, Task};
 use crate::lookout::{Roll, Stage};
+use crate::stock::Stock;
 use crate::watch::{Source, Watcher};
 use streams::{Inlet, Outputs};
 
@@ -38,6 +39,7 @@ pub struct Start {
     pub stdin: bool,
 }
 
+#[derive(Default)]
 struct Process {
     rank: Rank,
     program: OsString,
@@ -57,15 +59,16 @@ enum Life {
 pub struct Ranks {
     keeper: Keeper,
     life: Life,
-    size: u32,
     region_path: OsString,
-    /// By seat, and so by rising rank.
+    /// By seat, and so by rising rank. Spawned ones follow, and have no place in the region.
     processes: Vec<Process>,
+    seated: usize,
     unstarted: usize,
     inlets: Vec<Inlet>,
     pub outputs: Outputs,
     pub notes: Notes,
     pub roll: Arc<Roll>,
+    pub stock: Stock,
     /// What has happened, for the owner to take.
     pub reports: Vec<Report>,
 }
@@ -75,6 +78,7 @@ impl Ranks {
     /// `window` is the credit that output starts with.
     pub fn new(
         watcher: Watcher<'_>,
+        stock: Stock,
         mut info: JobInfo,
         ranks: &[Rank],
         window: u32,
@@ -97,27 +101,26 @@ impl Ranks {
             .map_err(cannot)?;
         let process = |&rank| Process {
             rank,
-            program: OsString::new(),
-            core: None,
-            abort_reported: false,
+            ..Process::default()
         };
         Ok(Self {
             keeper,
             life: Life::Keeping,
-            size: info.size,
             region_path: region_path.into(),
             processes: ranks.iter().map(process).collect(),
+            seated: ranks.len(),
             unstarted: ranks.len(),
             inlets: Vec::new(),
             outputs: Outputs::new(window, info.size > 1),
             notes,
             roll,
+            stock,
             reports: Vec::new(),
         })
     }
 
     pub fn seats(&self) -> std::ops::Range<Seat> {
-        0..self.processes.len()
+        0..self.seated
     }
 
     pub fn rank_in(&self, seat: Seat) -> Rank {
@@ -125,14 +128,32 @@ impl Ranks {
     }
 
     pub fn seat_of(&self, rank: Rank) -> Option<Seat> {
-        let found = self
-            .processes
-            .binary_search_by_key(&rank, |process| process.rank);
+        let found =
+            self.processes[..self.seated].binary_search_by_key(&rank, |process| process.rank);
         found.ok()
     }
 
+    /// Makes room for a process that the job has spawned, to be started next.
+    pub fn add_spawned(&mut self, rank: Rank) -> Seat {
+        self.processes.push(Process {
+            rank,
+            ..Process::default()
+        });
+        self.unstarted += 1;
+        self.outputs.share();
+        self.processes.len() - 1
+    }
+
+    /// Has a file or folder removed when the last process has gone.
+    pub fn discard(&mut self, path: PathBuf) {
+        self.keeper.send(&Task::Discard(path.into()));
+    }
+
     /// Starts ranks of one program. [`Report::Started`] follows the last rank of all.
-    pub fn start(&mut self, command: Command, starts: Vec<Start>) {
+    pub fn start(&mut self, mut command: Command, starts: Vec<Start>) {
+        if let Some(first) = starts.first() {
+            self.stock.equip(self.rank_in(first.seat), &mut command);
+        }
         let spawn = |start: Start| {
             let process = &mut self.processes[start.seat];
             process.program.clone_from(&command.path);
@@ -140,15 +161,13 @@ impl Ranks {
                 number: **process.core.insert(core),
                 pinned,
             });
-            let env = [
-                (rank::RANK_VARIABLE, process.rank.to_string().into()),
-                (rank::SIZE_VARIABLE, self.size.to_string().into()),
-                (rank::LOCAL_RANK_VARIABLE, start.seat.to_string().into()),
-                (rank::REGION_VARIABLE, self.region_path.clone()),
-            ];
+            let mut env = self.stock.variables(process.rank);
+            if start.seat < self.seated {
+                env.push((rank::REGION_VARIABLE.into(), self.region_path.clone()));
+            }
             Spawn {
                 seat: start.seat,
-                env: env.map(|(name, value)| (name.into(), value)).into(),
+                env,
                 cpu,
                 stdin: start.stdin,
             }
@@ -182,6 +201,7 @@ impl Ranks {
 
     /// Signals every process, and kills what is left after `grace`.
     pub fn end(&mut self, signal: i32, grace: Duration) {
+        self.stock.may_spawn = false;
         if self.life == Life::Keeping {
             self.keeper.send(&Task::End { signal, grace });
         }
@@ -207,8 +227,10 @@ impl Ranks {
     }
 
     pub fn uses_mpi(&self) -> bool {
-        self.seats()
-            .any(|seat| self.notes.phase(seat) != Phase::Fresh)
+        self.stock.is_used()
+            || self
+                .seats()
+                .any(|seat| self.notes.phase(seat) != Phase::Fresh)
     }
 
     /// Handles an event. After [`Source::Notes`] the owner should receive the notes.
@@ -220,6 +242,8 @@ impl Ranks {
                 self.notes.rearm();
                 self.seats().for_each(|seat| self.report_abort(seat));
             }
+            Source::Pmi(rank) => self.stock.on_request(rank),
+            Source::Pmix => self.stock.on_pmix(watcher, self.keeper.pid()),
             Source::Input => self.feed_inlets(),
             Source::Output(number) => self.outputs.readable(number),
         }
@@ -284,7 +308,11 @@ impl Ranks {
     fn adopt(&mut self, watcher: Watcher<'_>, seat: Seat, pipes: Vec<OwnedFd>) -> io::Result<()> {
         let rank = self.rank_in(seat);
         let streams = [Some(Stream::Stdout), Some(Stream::Stderr), None];
-        for (pipe, stream) in pipes.into_iter().map(File::from).zip(streams) {
+        let mut pipes = pipes.into_iter();
+        pipes
+            .next()
+            .map_or(Ok(()), |socket| self.stock.adopt(watcher, rank, socket))?;
+        for (pipe, stream) in pipes.map(File::from).zip(streams) {
             rustix::io::ioctl_fionbio(&pipe, true)?;
             if let Some(stream) = stream {
                 let source = Source::Output(self.outputs.next_number());
@@ -305,8 +333,10 @@ impl Ranks {
     }
 
     fn on_exit(&mut self, seat: Seat, status: Status) {
-        let mpi = match self.notes.phase(seat) {
-            Phase::Fresh => MpiState::Unused,
+        let by_pmi = self.stock.on_exit(self.rank_in(seat));
+        self.reports.append(&mut self.stock.reports);
+        let mpi = match self.phase(seat) {
+            Phase::Fresh => by_pmi,
             Phase::Finalized => MpiState::Finalized,
             Phase::Active | Phase::Aborted(_) => MpiState::Active,
         };
@@ -319,9 +349,17 @@ impl Ranks {
         self.reports.push(Report::Exited { rank, exit });
     }
 
+    fn phase(&self, seat: Seat) -> Phase {
+        if seat < self.seated {
+            self.notes.phase(seat)
+        } else {
+            Phase::Fresh
+        }
+    }
+
     fn report_abort(&mut self, seat: Seat) {
-        let process = &mut self.processes[seat];
-        if let Phase::Aborted(code) = self.notes.phase(seat)
+        let (phase, process) = (self.phase(seat), &mut self.processes[seat]);
+        if let Phase::Aborted(code) = phase
             && !std::mem::replace(&mut process.abort_reported, true)
         {
             let rank = process.rank;
@@ -331,6 +369,10 @@ impl Ranks {
 
     fn on_empty(&mut self) {
         self.life = Life::Empty;
+        self.stock.may_spawn = false;
+        if self.unstarted > 0 && self.processes.len() > self.seated {
+            self.fail(Fault::new("cannot spawn: the job has ended on this host"));
+        }
         self.inlets.clear();
         self.outputs.writers_gone();
         self.processes

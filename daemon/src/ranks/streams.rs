@@ -55,6 +55,11 @@ impl Outputs {
         }
     }
 
+    /// Says that a lone rank gets company.
+    pub fn share(&mut self) {
+        self.shared = true;
+    }
+
     /// The number by which [`Self::readable`] will know the next pipe.
     pub fn next_number(&self) -> usize {
         self.outlets.len()

@@ -76,6 +76,8 @@ pub struct Job {
     pub fan_out: u32,
     /// Leaves rank 0 to clients that send and receive; the job outlives the call that starts it.
     pub master: bool,
+    /// Shows what ranks ask through PMI and PMIx, on standard error.
+    pub trace_pmi: bool,
     /// Takes over the process's signals, to pass them on to the ranks.
     pub forward_signals: bool,
 }
@@ -94,6 +96,7 @@ impl Job {
             stage: Vec::new(),
             fan_out: DEFAULT_FAN_OUT,
             master: false,
+            trace_pmi: false,
             forward_signals: false,
         }
     }

@@ -83,6 +83,7 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
         inputs: manifest.inputs,
         stdin: if job.master { Stdin::None } else { job.stdin },
         master: job.master.then_some(Master::Keyed),
+        trace_pmi: job.trace_pmi,
         window: narrow((TOTAL_WINDOW / members.len()).clamp(MIN_WINDOW, TOTAL_WINDOW / 2)),
         dead_after: cluster.dead_after,
     };

@@ -5,7 +5,6 @@
 //! found the way, datagrams go to all of a peer's addresses.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use wire::Rank;
@@ -24,7 +23,7 @@ impl Network {
         epoch: Epoch,
         swap_cards: impl FnOnce(&[u8]) -> io::Result<Vec<Vec<u8>>>,
     ) -> io::Result<Self> {
-        let addresses = own_addresses()?;
+        let addresses = link::own_addresses(job.bind);
         let mut network = Self::open(
             &JobInfo {
                 addresses,
@@ -39,13 +38,4 @@ impl Network {
         peers.cards = swap_cards(&peers.identity.card())?;
         Ok(network)
     }
-}
-
-fn own_addresses() -> io::Result<Vec<IpAddr>> {
-    let mut addresses = link::own_addresses()?;
-    // Then the other ranks can only be on this machine.
-    if addresses.is_empty() {
-        addresses.push(Ipv4Addr::LOCALHOST.into());
-    }
-    Ok(addresses)
 }

@@ -57,6 +57,8 @@ pub enum Answer {
     Fetched(Bytes),
     /// The new world's name.
     Spawned(String),
+    /// The user should hear why, since MPI libraries do not pass it on.
+    NotSpawned(String),
     Failed(String),
 }
 
@@ -268,7 +270,7 @@ impl<T> Exchange<T> {
                     let everyone = (0..self.host_count).collect();
                     self.send(everyone, Message::Born(world, spawn.programs));
                 }
-                Err(why) => self.answer(ticket, Answer::Failed(why)),
+                Err(why) => self.answer(ticket, Answer::NotSpawned(why)),
             },
         }
     }

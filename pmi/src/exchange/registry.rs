@@ -10,6 +10,7 @@ use crate::{Bytes, Host, Place, Process, World};
 pub const MAX_NAMES: usize = 64 << 20;
 /// The most processes in one spawn.
 pub const MAX_SPAWNED: u32 = 4096;
+const MAX_PROCESSES: Process = 1 << 22;
 
 /// A world whose processes are being started.
 struct Birth {
@@ -98,6 +99,9 @@ impl Registry {
                 "one spawn starts from 1 to {MAX_SPAWNED} processes"
             ));
         }
+        if self.processes.saturating_add(size) > MAX_PROCESSES {
+            return Err(format!("a job may start {MAX_PROCESSES} processes in all"));
+        }
         let mut places = Vec::new();
         for (index, program) in (0..).zip(&spawn.programs) {
             let hosts = self.hosts_for(program, ticket.host)?;
@@ -114,8 +118,7 @@ impl Registry {
             parent: Some(spawn.parent),
             preset: spawn.preset.clone(),
         };
-        self.processes =
-            (self.processes.checked_add(size)).ok_or("too many processes were spawned")?;
+        self.processes += size;
         self.worlds += 1;
         let birth = Birth {
             ticket,
@@ -151,7 +154,7 @@ impl Registry {
         let birth = self.births.get_mut(&world)?;
         birth.hosts_left -= 1;
         if let Some(why) = failure {
-            birth.answer = Answer::Failed(why);
+            birth.answer = Answer::NotSpawned(why);
         }
         if birth.hosts_left > 0 {
             return None;

@@ -121,6 +121,18 @@ impl Server {
         Ok(())
     }
 
+    /// How many of its world's ranks on this host come before `process`, and how many there are.
+    pub fn position(&self, process: Process) -> (u32, u32) {
+        let count = |ranks: usize| u32::try_from(ranks).expect("ranks are numbered by u32");
+        self.locate(process).map_or((0, 1), |(index, rank)| {
+            let here = &self.spaces[index].ranks_here;
+            (
+                count(here.partition_point(|&other| other < rank)),
+                count(here.len()),
+            )
+        })
+    }
+
     /// Frees what is kept for a process that has gone.
     pub fn forget(&mut self, process: Process) {
         self.connections.remove(&process);
@@ -419,7 +431,7 @@ fn word(reply: Reply, answer: Answer) -> Message {
             None => reply.failure("the name is not published"),
         },
         Answer::Spawned(name) if reply.either(false, true) => reply.success().with("jobid", name),
-        Answer::Failed(why) => reply.failure(&why),
+        Answer::Failed(why) | Answer::NotSpawned(why) => reply.failure(&why),
         _ => reply.success(),
     }
 }

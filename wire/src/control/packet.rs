@@ -137,6 +137,13 @@ pub enum Report {
 /// What hosts ask of each other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exchange {
+    /// A piece of a message between the hosts' PMI and PMIx services.
+    Pmi {
+        from: HostIndex,
+        is_last: bool,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
     Lookup {
         asker: Rank,
         rank: Rank,

@@ -70,6 +70,8 @@ pub struct Plan {
     pub inputs: Vec<Input>,
     pub stdin: Stdin,
     pub master: Option<Master>,
+    /// Whether hosts note what ranks ask through PMI and PMIx.
+    pub trace_pmi: bool,
     /// How much each host may send before the client grants more.
     pub window: u32,
     /// How long a silent neighbour is waited for.

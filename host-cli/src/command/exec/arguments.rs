@@ -168,6 +168,10 @@ pub struct JobOptions {
     #[arg(help_heading = "Job")]
     pub fan_out: u32,
 
+    /// Show what MPICH and Open MPI programs ask through PMI and PMIx
+    #[arg(long, help_heading = "Input and output")]
+    pub trace_pmi: bool,
+
     /// Say which addresses are used, and what is shipped
     #[arg(short, long, help_heading = "Job")]
     pub verbose: bool,

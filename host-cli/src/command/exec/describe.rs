@@ -33,6 +33,7 @@ pub fn job(programs: &[Arguments]) -> Result<Job> {
     job.timeout = timeout(options)?;
     job.stage.clone_from(&options.stage);
     job.fan_out = options.fan_out;
+    job.trace_pmi = options.trace_pmi;
     job.forward_signals = true;
     job.master = options.master;
     Ok(job)
