@@ -212,6 +212,11 @@ impl Host {
             .stdout
     }
 
+    /// Moves one of this host's interfaces to another host.
+    pub fn give_interface(&self, name: &str, to: &Host) {
+        self.ip(&format!("link set {name} netns {}", to.holder.id()));
+    }
+
     /// Appends nftables rules, one a line, for the packets that arrive from other hosts.
     #[track_caller]
     pub fn filter(&self, rules: &str) {

@@ -2,10 +2,18 @@
 //!
 //! Slow tests go in a submodule named `full`, which runs only with `--full`.
 
+mod applications;
+mod bad_networks;
 mod build_tools;
 mod cluster;
+mod examples;
 mod installation;
 mod launchers;
 mod launching;
+mod netpipe;
+mod plain;
+mod qemu;
 mod scale;
+mod standard_abi;
 mod test_hosts;
+mod waiting;
