@@ -22,10 +22,7 @@ fn a_collective_gives_the_same_results_in_every_form_and_on_two_hosts() {
     let program = sandbox.compile("tests/programs/random.c");
     let daemons = [sandbox.daemon(), sandbox.daemon()];
     let run = |hosts: String, forms: &str| {
-        let exec = sandbox
-            .mpihost()
-            .words(format!("exec -n 5 {hosts}"))
-            .arg(&program);
+        let exec = sandbox.mpihost().words("exec -n 5").arg(hosts).arg(&program);
         exec.args(["1", "150", forms]).succeeds().stdout
     };
 
@@ -34,7 +31,7 @@ fn a_collective_gives_the_same_results_in_every_form_and_on_two_hosts() {
     assert_eq!(blocking.lines().count(), 150);
     assert_eq!(
         run(
-            format!("-H {},{}", daemons[0].host(2), daemons[1].host(3)),
+            format!("--hosts={},{}", daemons[0].host(2), daemons[1].host(3)),
             "any"
         ),
         blocking

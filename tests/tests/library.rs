@@ -9,10 +9,10 @@ fn passes(name: &str) {
     let program = sandbox.compile(format!("tests/programs/library/{name}.c"));
     assert_eq!(sandbox.command(&program).succeeds().stdout, "passed\n");
     let daemons = [sandbox.daemon(), sandbox.daemon()];
-    let hosts = format!("-H {},{}", daemons[0].host(2), daemons[1].host(3));
-    for placement in ["-n 2", "-n 3", &hosts] {
-        let job = sandbox.mpihost().arg("exec").words(placement).arg(&program);
-        assert_eq!(job.succeeds().stdout, "passed\n", "{placement}");
+    let hosts = format!("{},{}", daemons[0].host(2), daemons[1].host(3));
+    for placement in [["-n", "2"], ["-n", "3"], ["-H", &hosts]] {
+        let job = sandbox.mpihost().arg("exec").args(placement).arg(&program);
+        assert_eq!(job.succeeds().stdout, "passed\n", "{placement:?}");
     }
 }
 

@@ -406,7 +406,9 @@ impl Plain {
                 transmit(route, &notice.to_bytes());
             }
             session.ranks.retain(|_, member| desk.contains(member.job));
-            !session.ranks.is_empty() || session.rescue.is_some() || session.last_heard == now
+            // The reply to its last request may yet arm a rescue.
+            let is_recent = now < session.last_heard + STUCK;
+            !session.ranks.is_empty() || session.rescue.is_some() || is_recent
         });
     }
 }

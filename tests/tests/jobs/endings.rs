@@ -334,7 +334,7 @@ fn a_wrong_key_and_a_missing_daemon_read_differently_and_start_nothing() {
 fn a_daemon_without_descriptors_fails_that_job_alone() {
     let sandbox = Sandbox::new();
     let daemon = [Daemon::start(
-        sandbox.here().mpiproxy().under(["prlimit", "--nofile=48"]),
+        sandbox.here().mpiproxy().under(["prlimit", "--nofile=64"]),
     )];
 
     exec(&sandbox, &daemon, 64)
