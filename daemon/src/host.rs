@@ -36,14 +36,19 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(mut carrier: Carrier, cache: Cache, desk: Desk) -> io::Result<Self> {
+    pub fn new(
+        lookout: Lookout,
+        mut carrier: Carrier,
+        cache: Cache,
+        desk: Desk,
+    ) -> io::Result<Self> {
         // Unlike the affinity mask, this knows of a container's CPU quota.
         let cpus = std::thread::available_parallelism()?.get();
         Ok(Self {
             owners: HashMap::new(),
             workers: Workers::new(carrier.waker()),
             cache: Arc::new(cache),
-            lookout: Lookout::default(),
+            lookout,
             cores: Cores::of_this_process()?,
             desk,
             instance: u64::from_ne_bytes(link::random()),

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use link::{ClusterKey, Endpoint};
 use mio::Events;
-use wire::control::{Body, Exec, Fault, JobId, Malformed, Message, Packet, Report, To};
+use wire::control::{Exec, Fault, Malformed, Message, Report};
 use wire::inspect::{Query, Reply};
 
 use crate::carrier::{Carrier, Event, Loss, Peer};
@@ -19,8 +19,10 @@ use crate::files::Cache;
 use crate::front::{Front, PlainAccess};
 use crate::host::Host;
 use crate::job::Job;
+use crate::lookout::Lookout;
 use crate::lookout::local::Hatch;
 use crate::master::Desk;
+use crate::supervisor::Logbook;
 use crate::watch::{self, JobKey};
 use crate::workers::Workers;
 
@@ -75,6 +77,7 @@ impl Daemon {
         Ok(Self {
             replies: Workers::new(carrier.waker()),
             host: Host::new(
+                Lookout::new(settings.cache.join("detached"), carrier.waker()),
                 carrier,
                 Cache::new(settings.cache, settings.cache_size),
                 Desk::new(settings.abandon_after),
@@ -150,7 +153,10 @@ impl Daemon {
     fn pump(&mut self) {
         let (now, stopping) = (Instant::now(), self.stopping.load(Ordering::Relaxed));
         for id in self.host.desk.handle_timeout(now) {
-            self.terminate(id);
+            self.steer(Query::Terminate(id));
+        }
+        while let Some(query) = self.host.lookout.next_order() {
+            self.steer(query);
         }
         self.front.take_requests(&mut self.host, now);
         self.jobs.retain(|_, job| {
@@ -223,9 +229,16 @@ impl Daemon {
         match message {
             Message::Hello => self.host.carrier.send(peer, Message::Welcome(self.info())),
             Message::Exec(exec) => self.exec(peer, *exec),
-            Message::Terminate(id) => {
-                let known = self.terminate(id);
-                self.host.carrier.send(peer, Message::Terminated { known });
+            Message::Adopt {
+                job: id,
+                host: index,
+                by_client,
+            } => {
+                let mut jobs = self.jobs.values_mut();
+                match jobs.find(|job| (job.id(), job.index()) == (id, index)) {
+                    Some(job) => job.on_adoption(&mut self.host, peer, by_client),
+                    None => self.host.close(peer),
+                }
             }
             Message::Shortcut { job: id, from, to } => {
                 let mut jobs = self.jobs.values_mut();
@@ -236,10 +249,7 @@ impl Daemon {
             }
             Message::Inspect(query) => self.inspect(peer, query),
             // Stragglers of a job that has closed the connection or was refused.
-            Message::Welcome(_)
-            | Message::Inspected(_)
-            | Message::Terminated { .. }
-            | Message::Packet(_) => {}
+            Message::Welcome(_) | Message::Inspected(_) | Message::Packet(_) => {}
         }
     }
 
@@ -274,22 +284,23 @@ impl Daemon {
             }
             Err(fault) => {
                 log::warn!("job {id} is refused: {fault}");
-                let body = Body::Report(index, Report::Failed(fault));
-                self.host.carrier.send(
-                    parent,
-                    Packet {
-                        to: To::Client,
-                        body,
-                    }
-                    .into(),
-                );
+                let refusal = Logbook::new(index, false).enter(Report::Failed(fault));
+                self.host.carrier.send(parent, refusal.into());
             }
         }
     }
 
-    /// Returns whether the job is known here.
-    fn terminate(&mut self, id: JobId) -> bool {
-        let job = self.jobs.values_mut().find(|job| job.id() == id);
-        job.map(|job| job.terminate(&mut self.host)).is_some()
+    /// Carries out a query that steers a job.
+    fn steer(&mut self, query: Query) {
+        let (Query::Terminate(id) | Query::Signal { job: id, .. }) = query else {
+            return;
+        };
+        match (self.jobs.values_mut().find(|job| job.id() == id), query) {
+            (Some(job), Query::Signal { rank, signal, .. }) => {
+                job.signal(&mut self.host, rank, signal);
+            }
+            (Some(job), _) => job.terminate(&mut self.host),
+            (None, _) => {}
+        }
     }
 }

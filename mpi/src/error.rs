@@ -39,6 +39,15 @@ impl Error {
         }))
     }
 
+    /// An operation needed this world rank.
+    #[cold]
+    pub(crate) fn dead(rank: wire::Rank) -> Self {
+        Self::new(
+            Class::ProcAborted,
+            format_args!("world rank {rank} has died"),
+        )
+    }
+
     pub fn class(&self) -> Class {
         self.0.class
     }

@@ -63,6 +63,7 @@ fn explain(failure: Failure, outcome: Outcome) -> Error {
              but the receive has room for {len}"
         ),
         Failure::Unreachable(rank) => error!(ProcAborted, "world rank {rank} cannot be reached"),
+        Failure::Dead(rank) => Error::dead(rank),
     }
 }
 

@@ -22,7 +22,11 @@ fn a_collective_gives_the_same_results_in_every_form_and_on_two_hosts() {
     let program = sandbox.compile("tests/programs/random.c");
     let daemons = [sandbox.daemon(), sandbox.daemon()];
     let run = |hosts: String, forms: &str| {
-        let exec = sandbox.mpihost().words("exec -n 5").arg(hosts).arg(&program);
+        let exec = sandbox
+            .mpihost()
+            .words("exec -n 5")
+            .arg(hosts)
+            .arg(&program);
         exec.args(["1", "150", forms]).succeeds().stdout
     };
 

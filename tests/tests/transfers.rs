@@ -22,7 +22,9 @@ fn a_second_program_in_a_ranks_shell_gets_none_of_the_firsts_messages() {
     let daemons = [sandbox.daemon(), sandbox.daemon()];
     let two_hosts = format!("--hosts={},{}", daemons[0].host(2), daemons[1].host(1));
     for hosts in ["--local", &two_hosts] {
-        let job = sandbox.mpihost().args(["exec", "-n", "3", hosts, "sh", "-c"]);
+        let job = sandbox
+            .mpihost()
+            .args(["exec", "-n", "3", hosts, "sh", "-c"]);
         let output = job.arg("./transfers 1 && ./transfers 2").succeeds();
         assert_eq!(
             output.sorted_lines(),

@@ -35,6 +35,8 @@ pub struct JobInfo {
     pub host_name: String,
     /// Set when a client plays rank 0 through Send and Recv.
     pub master: Option<Master>,
+    /// Whether ranks hear of each other's deaths rather than end with them.
+    pub keep_going: bool,
     /// The job's random secret, from which ranks derive their link keys.
     pub key: [u8; 32],
     /// The address that ranks bind: the daemon's own, so that they listen no wider than it does.
@@ -122,6 +124,7 @@ pub enum ToRank<'a> {
     Relayed {
         datagram: &'a [u8],
     },
+    Dead(Rank),
     #[serde(borrow)]
     Master(MasterData<'a>),
 }

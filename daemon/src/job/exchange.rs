@@ -53,6 +53,9 @@ impl Job {
                 }
                 FromRank::Lookup { rank, fact } => {
                     self.ranks.notes.count_lookup(self.plan.size())?;
+                    if self.plan.keep_going {
+                        self.survival.lookups.insert((own, rank, fact));
+                    }
                     self.send_to_rank(
                         host,
                         rank,
@@ -96,7 +99,10 @@ impl Job {
                 fact,
                 value,
             } => {
-                if let Some(seat) = self.ranks.seat_of(asker) {
+                let is_open = self.survival.lookups.remove(&(asker, rank, fact));
+                if let Some(seat) = self.ranks.seat_of(asker)
+                    && (is_open || !self.plan.keep_going)
+                {
                     let value = &value;
                     self.ranks
                         .notes
@@ -114,7 +120,7 @@ impl Job {
         }
     }
 
-    fn send_to_rank(&mut self, host: &mut Host, rank: Rank, exchange: Exchange) {
+    pub(super) fn send_to_rank(&mut self, host: &mut Host, rank: Rank, exchange: Exchange) {
         if let Some(to) = self.plan.host_of(rank).map(To::Host) {
             let body = Body::Exchange(exchange);
             self.send(host, Packet { to, body });

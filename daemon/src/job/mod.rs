@@ -2,8 +2,8 @@
 //! forwards for the hosts below it.
 //!
 //! This file routes. `progress` takes the job from its files to its results, `exchange` serves
-//! the ranks' notes, `master` those for a client that plays rank 0, and `unattended` stands in for
-//! a client that has left.
+//! the ranks' notes, `master` those for a client that plays rank 0, `unattended` stands in for a
+//! client that has left, and `survival` gets over deaths.
 
 mod exchange;
 mod facts;
@@ -11,9 +11,9 @@ mod master;
 mod neighbours;
 mod progress;
 mod stock;
+mod survival;
 mod unattended;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,13 +30,14 @@ use crate::files::Depot;
 use crate::host::Host;
 use crate::ranks::Ranks;
 use crate::stock::Stock;
+use crate::supervisor::{FAILURE_GRACE, Logbook};
 use crate::watch::{JobKey, Source};
 use facts::Facts;
 use neighbours::Neighbours;
 use progress::Phase;
+use survival::Survival;
+use unattended::Attendant;
 
-/// The time from SIGTERM to SIGKILL when a job has failed or lost its client.
-pub const FAILURE_GRACE: Duration = Duration::from_millis(500);
 /// Ranks wake nobody when they initialise, to start faster, so [`Order::WatchForMpi`] has to look.
 const MPI_WATCH_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -66,8 +67,10 @@ pub struct Job {
     /// Whether a rank's notes are left unread because its mailbox is full.
     awaits_desk: bool,
     launch: Option<Result<(), String>>,
-    /// At the root of a detached job, the hosts that have no process left or are lost.
-    hosts_done: BTreeSet<HostIndex>,
+    logbook: Logbook,
+    survival: Survival,
+    /// On the first host of a job that outlives its client, where all reports end.
+    attendant: Option<Attendant>,
 }
 
 impl Job {
@@ -98,6 +101,7 @@ impl Job {
             host: index,
             host_name: plan.name(index).to_owned(),
             master: plan.master,
+            keep_going: plan.keep_going,
             key: plan.key,
             bind: host.bind_address(),
             addresses: if plan.hosts.len() > 1 {
@@ -122,8 +126,16 @@ impl Job {
         if plan.master.is_some() {
             host.desk.open(plan.id, here, Instant::now());
         }
+        let attend = || Attendant::new(host, &plan);
+        let mut survival = Survival::default();
+        survival.is_under_client = plan.root().span_of(index).is_some();
         Ok(Self {
             key,
+            attendant: (plan.outlives_client() && index == 0)
+                .then(attend)
+                .transpose()?,
+            logbook: Logbook::new(index, plan.keep_going),
+            survival,
             neighbours: Neighbours::new(host, key, Arc::clone(&plan), &span, parent),
             plan,
             index,
@@ -140,7 +152,6 @@ impl Job {
             is_ending: false,
             awaits_desk: false,
             launch: None,
-            hosts_done: BTreeSet::new(),
         })
     }
 
@@ -189,15 +200,17 @@ impl Job {
 
     pub fn on_lost(&mut self, host: &mut Host, peer: Peer, loss: &Loss) {
         host.close(peer);
+        self.survival.drop_foster(Some(peer));
         if self.neighbours.parent == Some(peer) {
             self.neighbours.parent = None;
-            if *loss != CloseReason::Goodbye.into() {
+            let said_goodbye = *loss == CloseReason::Goodbye.into();
+            if !said_goodbye {
                 log::warn!("job {} has lost its client: {loss}", self.id());
             }
-            if !self.detached {
+            if !self.detached && !self.outlive_parent(host, said_goodbye) {
                 self.release(host);
             }
-        } else if let Some((span, reached)) = self.neighbours.on_lost(peer) {
+        } else if let Some((span, reached)) = self.neighbours.on_lost(host, peer) {
             let why = match reached {
                 true => loss.to_string(),
                 false => format!("{} cannot reach it: {loss}", self.plan.name(self.index)),
@@ -211,18 +224,40 @@ impl Job {
         self.report(host, Report::Terminated);
     }
 
-    /// Ends the job because the daemon is stopping.
+    /// Signals one rank or all, on whichever hosts, at another client's request.
+    pub fn signal(&mut self, host: &mut Host, rank: Option<Rank>, signal: i32) {
+        let everywhere = To::Hosts((0..self.plan.host_count()).collect());
+        self.order(host, everywhere, Order::Signal { rank, signal });
+    }
+
+    /// Leaves the job because the daemon is stopping.
     pub fn abandon(&mut self, host: &mut Host) {
-        if !self.released {
-            let (span, why) = (self.span.clone(), "its daemon was stopped".to_owned());
-            self.report(host, Report::Lost { span, why });
-            self.release(host);
+        if self.released {
+            return;
         }
+        let mut span = self.span.clone();
+        if self.plan.keep_going && self.attendant.is_none() {
+            span.end = span.start + 1;
+            let children = self.neighbours.tree.children().iter();
+            let children = To::Hosts(children.map(|span| span.start).collect());
+            self.order(host, children, Order::Stay);
+        }
+        let why = "its daemon was stopped".to_owned();
+        self.report(host, Report::Lost { span, why });
+        self.release(host);
     }
 
     /// Ends the job here and below, without a report.
     fn release(&mut self, host: &mut Host) {
-        self.released = true;
+        if std::mem::replace(&mut self.released, true) {
+            return;
+        }
+        if let Some(attendant) = &self.attendant {
+            attendant.close(self.detached);
+        }
+        if let Some(foster) = self.survival.drop_foster(None) {
+            host.close(foster);
+        }
         self.is_ending = true;
         self.neighbours.close(host);
         self.ranks.end(libc::SIGTERM, FAILURE_GRACE);
@@ -255,8 +290,13 @@ impl Job {
             }
             self.report(host, report);
         }
-        self.leave_when_done(host);
+        self.survive(host, now);
         self.advance(host);
+        self.supervise(host, now);
+        // That may have released the job, or started it.
+        if self.attendant.is_some() {
+            self.advance(host);
+        }
     }
 
     /// When [`Self::pump`] next has something to do.
@@ -268,6 +308,8 @@ impl Job {
             output,
             self.ranks.stock.deadline(now),
             self.next_mpi_watch,
+            self.survival.deadline(),
+            (self.attendant.as_ref().and_then(Attendant::deadline)).filter(|_| !self.released),
         ]
         .into_iter()
         .flatten()
@@ -278,14 +320,13 @@ impl Job {
         if self.plan.master.is_some() {
             self.tell_desk(host, &report);
         }
-        let body = Body::Report(self.index, report);
-        self.send(
-            host,
-            Packet {
-                to: To::Client,
-                body,
-            },
-        );
+        let packet = self.logbook.enter(report);
+        self.send(host, packet);
+    }
+
+    fn order(&mut self, host: &mut Host, to: To, order: Order) {
+        let body = Body::Order(order);
+        self.send(host, Packet { to, body });
     }
 
     /// Sends a packet on its next hops, one of which may end here.
@@ -295,13 +336,13 @@ impl Job {
                 (Hop::Here, Body::Order(order)) => self.obey(host, order),
                 (Hop::Here, Body::Exchange(exchange)) => self.on_exchange(host, exchange),
                 (Hop::Here, Body::Report(..)) => {}
-                (Hop::Parent, Body::Report(from, report)) if self.is_root() => {
-                    self.attend(host, from, report);
+                (Hop::Parent, Body::Report(origin, report)) if self.attendant.is_some() => {
+                    self.attend(host, origin, report);
                 }
                 (Hop::Parent, body) => self.send_up(host, Packet { body, ..packet }),
-                (Hop::Child(position), body) => {
+                (Hop::Child(child), body) => {
                     let message = Packet { body, ..packet }.into();
-                    self.neighbours.send_to_child(host, position, message);
+                    self.neighbours.send_to_child(host, child, message);
                 }
             }
         }
@@ -338,9 +379,18 @@ impl Job {
             Order::WatchForMpi => self.next_mpi_watch = Some(Instant::now()),
             Order::Collected => self.on_collected(),
             Order::Detach => {
-                self.detached = self.is_root();
-                self.report(host, Report::Detached);
+                if let Some(attendant) = &mut self.attendant {
+                    attendant.is_asked = true;
+                }
             }
+            Order::Dead(ranks) => self.bury(ranks),
+            Order::Heard(counts) => self.logbook.on_heard(counts),
+            Order::Repeat => {
+                for packet in self.logbook.repeat() {
+                    self.send(host, packet);
+                }
+            }
+            Order::Stay => self.survival.stays = true,
         }
     }
 }

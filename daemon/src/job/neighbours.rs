@@ -140,8 +140,8 @@ impl Neighbours {
     }
 
     /// Forgets a connection. If it was the last to a child, returns the hosts that are cut off,
-    /// and whether they had ever been reached.
-    pub fn on_lost(&mut self, peer: Peer) -> Option<(Range<HostIndex>, bool)> {
+    /// and whether they had ever been reached. A job that keeps going adopts those below the child.
+    pub fn on_lost(&mut self, host: &mut Host, peer: Peer) -> Option<(Range<HostIndex>, bool)> {
         let to = self.hosts.remove(&peer)?;
         let way = self.ways.get_mut(&to)?;
         let reached = match way {
@@ -153,18 +153,25 @@ impl Neighbours {
             _ => return None,
         };
         *way = Way::Lost;
-        Some((self.child_span(to)?, reached))
+        if self.plan.keep_going {
+            for orphan in self.tree.bypass(to, self.plan.fan_out) {
+                let offer = Message::Adopt {
+                    job: self.plan.id,
+                    host: orphan,
+                    by_client: false,
+                };
+                self.dial(host, orphan, offer);
+            }
+        }
+        Some((self.tree.span_of(to)?, reached))
     }
 
     /// The hosts that are reached through this peer, if it is a child.
     pub fn below(&self, peer: Peer) -> Option<Range<HostIndex>> {
         let to = *self.hosts.get(&peer)?;
-        self.child_span(to).filter(|_| self.open(to) == Some(peer))
-    }
-
-    fn child_span(&self, child: HostIndex) -> Option<Range<HostIndex>> {
-        let mut children = self.tree.children().iter();
-        children.find(|span| span.start == child).cloned()
+        self.tree
+            .span_of(to)
+            .filter(|_| self.open(to) == Some(peer))
     }
 
     fn open(&self, to: HostIndex) -> Option<Peer> {
@@ -174,8 +181,8 @@ impl Neighbours {
         }
     }
 
-    pub fn send_to_child(&mut self, host: &mut Host, position: usize, message: Message) {
-        match self.ways.get_mut(&self.tree.children()[position].start) {
+    pub fn send_to_child(&mut self, host: &mut Host, child: HostIndex, message: Message) {
+        match self.ways.get_mut(&child) {
             Some(Way::Open(peer)) => host.carrier.send(*peer, message),
             Some(Way::Dialling { backlog, .. }) => backlog.push(message),
             Some(Way::Lost) | None => {}
@@ -193,7 +200,7 @@ impl Neighbours {
         ours: bool,
     ) {
         let along_tree = || match self.tree.hop(to) {
-            Hop::Child(position) => self.open(self.tree.children()[position].start),
+            Hop::Child(child) => self.open(child),
             Hop::Parent | Hop::Here => self.parent,
         };
         if let Some(peer) = self.open(to).or_else(along_tree) {

@@ -30,7 +30,9 @@ pub(super) enum Phase {
 impl Job {
     /// Whether nothing is left of the job, so that it can be forgotten.
     pub fn is_over(&self) -> bool {
-        self.released && self.phase == Phase::Tidied && self.depot.is_some() && self.ranks.is_gone()
+        let is_busy =
+            self.depot.is_none() || self.attendant.as_ref().is_some_and(|a| a.is_writing());
+        self.released && self.phase == Phase::Tidied && !is_busy && self.ranks.is_gone()
     }
 
     pub(super) fn lend_depot(

@@ -1,20 +1,24 @@
-//! Shows a host's jobs to `mpihost hosts`, `ps` and `why`.
+//! Shows a host's jobs to `mpihost hosts`, `ps`, `why` and `attach`.
 //!
 //! The daemon's loop only keeps each job's [`Roll`] current. Replies are made on other threads,
-//! from that, the job's region and /proc.
+//! from that, the job's region and /proc. Orders for a job are handed to the loop.
 
 pub mod local;
 mod process;
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Instant;
 
 use channel::{Desk, Phase, Region, Way};
+use crossbeam_channel::{Receiver, Sender};
+use mio::Waker;
 use wire::Rank;
 use wire::control::{HostIndex, JobId, MpiState, Plan, Status};
 use wire::inspect::{Context, JobView, Life, Query, RankView, Reply, Sent};
 
+use crate::journal;
 use crate::keeper::Seat;
 
 /// How much of a command line is shown, in bytes.
@@ -56,8 +60,13 @@ impl Roll {
 }
 
 /// All jobs of a daemon. Clones see the same, and a job leaves when its roll is dropped.
-#[derive(Clone, Default)]
-pub struct Lookout(Arc<Mutex<Vec<Entry>>>);
+#[derive(Clone)]
+pub struct Lookout {
+    entries: Arc<Mutex<Vec<Entry>>>,
+    pub(crate) journals: Arc<Path>,
+    orders: (Sender<Query>, Receiver<Query>),
+    waker: Arc<Waker>,
+}
 
 struct Entry(Weak<Plan>, HostIndex, Weak<Roll>);
 
@@ -65,8 +74,22 @@ struct Entry(Weak<Plan>, HostIndex, Weak<Roll>);
 struct Part(Arc<Plan>, HostIndex, Arc<Roll>);
 
 impl Lookout {
+    /// `waker` is woken when there is a [`Self::next_order`].
+    pub(crate) fn new(journals: PathBuf, waker: Arc<Waker>) -> Self {
+        Self {
+            entries: Arc::default(),
+            journals: journals.into(),
+            orders: crossbeam_channel::unbounded(),
+            waker,
+        }
+    }
+
+    pub(crate) fn next_order(&self) -> Option<Query> {
+        self.orders.1.try_recv().ok()
+    }
+
     pub fn add(&self, plan: &Arc<Plan>, host: HostIndex, roll: &Arc<Roll>) {
-        let mut entries = locked(&self.0);
+        let mut entries = locked(&self.entries);
         entries.retain(|Entry(.., roll)| roll.strong_count() > 0);
         entries.push(Entry(Arc::downgrade(plan), host, Arc::downgrade(roll)));
     }
@@ -74,7 +97,7 @@ impl Lookout {
     pub fn reply(&self, query: Query) -> Reply {
         let hold =
             |Entry(plan, host, roll): &Entry| Some(Part(plan.upgrade()?, *host, roll.upgrade()?));
-        let parts: Vec<_> = locked(&self.0).iter().filter_map(hold).collect();
+        let parts: Vec<_> = locked(&self.entries).iter().filter_map(hold).collect();
         let of = |id: JobId| parts.iter().filter(move |Part(plan, ..)| plan.id == id);
         match query {
             Query::Jobs => Reply::Jobs(parts.iter().map(Part::job).collect()),
@@ -86,6 +109,14 @@ impl Lookout {
             Query::Ask(id) => Reply::Ranks(of(id).flat_map(|part| part.ranks(true)).collect()),
             // Only a link has any, and the loop replies for those.
             Query::Losses => Reply::Losses { sent: 0, lost: 0 },
+            Query::Journal { job, offset } => {
+                Reply::Journal(journal::read(&self.journals, job, offset))
+            }
+            Query::Signal { .. } | Query::Terminate(_) => {
+                let _ = self.orders.0.send(query);
+                let _ = self.waker.wake();
+                Reply::Passed
+            }
         }
     }
 }

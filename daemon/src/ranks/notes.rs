@@ -71,6 +71,11 @@ impl Notes {
     /// Answers a lookup, now or when there is room.
     pub fn answer(&mut self, seat: Seat, note: &ToRank<'_>) {
         self.open_lookups = self.open_lookups.saturating_sub(1);
+        self.tell(seat, note);
+    }
+
+    /// Sends a note now or when there is room.
+    pub fn tell(&mut self, seat: Seat, note: &ToRank<'_>) {
         self.send_bytes(seat, encode(note));
     }
 

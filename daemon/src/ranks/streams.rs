@@ -38,6 +38,7 @@ pub struct Outputs {
     next: usize,
     /// It goes below zero by at most one line.
     credit: i64,
+    granted: u64,
     /// Whether there are other ranks to keep lines apart from.
     shared: bool,
     /// Whether the processes are gone, so that an empty pipe stays empty.
@@ -50,6 +51,7 @@ impl Outputs {
             outlets: Vec::new(),
             next: 0,
             credit: window.into(),
+            granted: 0,
             shared,
             writers_gone: false,
         }
@@ -87,8 +89,11 @@ impl Outputs {
         (0..self.outlets.len()).for_each(|number| self.readable(number));
     }
 
-    pub fn grant(&mut self, credit: u64) {
-        self.credit = self.credit.saturating_add_unsigned(credit);
+    /// Takes the sum of all credit so far, so that a repeat does no harm.
+    pub fn grant(&mut self, total: u64) {
+        let more = total.saturating_sub(self.granted);
+        self.granted += more;
+        self.credit = self.credit.saturating_add_unsigned(more);
     }
 
     pub fn spend(&mut self, len: usize) {

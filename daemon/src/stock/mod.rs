@@ -254,9 +254,11 @@ impl Stock {
                 } => self.abort(process, code, text),
                 pmix::Report::Lost(process) if self.members.contains_key(&process) => {
                     self.announce_failure(process);
-                    self.fail(format!(
-                        "the program of rank {process} ended without calling MPI_Finalize"
-                    ));
+                    if !self.plan.keep_going {
+                        self.fail(format!(
+                            "the program of rank {process} ended without calling MPI_Finalize"
+                        ));
+                    }
                 }
                 pmix::Report::Lost(_) => {}
                 pmix::Report::Ask(number, question) => {

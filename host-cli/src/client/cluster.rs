@@ -12,7 +12,7 @@ use mio::Events;
 use mpiproxy::carrier::{Carrier, Event, Loss, Peer};
 use mpiproxy::files::DEFAULT_CACHE_SIZE;
 use mpiproxy::{DEFAULT_ABANDON_AFTER, Daemon, PlainAccess, Settings};
-use wire::control::{HostInfo, JobId, Message};
+use wire::control::{HostInfo, Message};
 
 use super::{Error, Host};
 
@@ -124,30 +124,6 @@ impl Cluster {
     /// In the order in which they were given.
     pub fn hosts(&self) -> &[HostState] {
         &self.hosts
-    }
-
-    /// Ends a job on all of its hosts. Returns whether any of these hosts knows it.
-    pub fn terminate(mut self, id: JobId) -> Result<bool, Error> {
-        let mut asked: HashMap<Peer, usize> = self.peers.iter().copied().zip(0..).collect();
-        for &peer in &self.peers {
-            self.carrier.send(peer, Message::Terminate(id));
-        }
-        let (mut ready, mut any) = (Events::with_capacity(1), false);
-        while !asked.is_empty() {
-            match self.carrier.next_event() {
-                Some(Event::Message(peer, Message::Terminated { known })) => {
-                    any |= known;
-                    asked.remove(&peer);
-                }
-                Some(Event::Lost(peer, cause)) if asked.contains_key(&peer) => {
-                    let host = self.hosts[asked[&peer]].name.clone();
-                    return Err(Error::Host { host, cause });
-                }
-                Some(_) => {}
-                None => self.carrier.wait(&mut ready, None)?,
-            }
-        }
-        Ok(any)
     }
 
     pub(super) fn is_embedded(&self) -> bool {

@@ -28,6 +28,11 @@ pub enum Error {
     Program { path: PathBuf, cause: io::Error },
     #[error("cannot stage {}: {cause}", path.display())]
     Stage { path: PathBuf, cause: io::Error },
+    #[error(
+        "no host that answers has the output of job {0}; it must have been started with --detach, \
+         and -H must name its first host"
+    )]
+    NoJournal(wire::control::JobId),
     #[error(transparent)]
     Write(#[from] CannotWrite),
     #[error("a system call failed: {0}")]

@@ -75,6 +75,11 @@ impl Input {
         }
     }
 
+    pub fn on_lost(&mut self, plan: &Plan, host: HostIndex) {
+        plan.ranks_on(host)
+            .for_each(|(rank, _)| self.on_closed(rank));
+    }
+
     /// The next piece, if one has been read and every rank has room for it.
     pub fn next_piece(&mut self) -> Option<io::Result<(To, Order)>> {
         let pieces = self.pieces.as_ref().filter(|pieces| !pieces.is_empty())?;

@@ -76,6 +76,10 @@ pub struct Job {
     pub fan_out: u32,
     /// Leaves rank 0 to clients that send and receive; the job outlives the call that starts it.
     pub master: bool,
+    /// Returns once all ranks run. The first host keeps their output for [`attach`](super::attach).
+    pub detach: bool,
+    /// Goes on when a rank or a host dies.
+    pub keep_going: bool,
     /// Shows what ranks ask through PMI and PMIx, on standard error.
     pub trace_pmi: bool,
     /// Takes over the process's signals, to pass them on to the ranks.
@@ -96,6 +100,8 @@ impl Job {
             stage: Vec::new(),
             fan_out: DEFAULT_FAN_OUT,
             master: false,
+            detach: false,
+            keep_going: false,
             trace_pmi: false,
             forward_signals: false,
         }

@@ -10,6 +10,7 @@
 //! # Ok::<(), mpihost::client::Error>(())
 //! ```
 
+mod attach;
 mod cluster;
 mod console;
 mod error;
@@ -24,8 +25,8 @@ mod results;
 mod run;
 mod shipper;
 mod signals;
-mod supervisor;
 
+pub use attach::attach;
 pub use cluster::{Cluster, Connection, HostState, probe};
 pub use error::Error;
 pub use job::{DEFAULT_FAN_OUT, Host, Job, Output, Placement, Program};

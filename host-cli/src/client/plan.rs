@@ -81,8 +81,15 @@ pub fn prepare(cluster: &Cluster, job: &Job) -> Result<Prepared, Error> {
         shipments: manifest.shipments,
         staged: !job.stage.is_empty(),
         inputs: manifest.inputs,
-        stdin: if job.master { Stdin::None } else { job.stdin },
+        stdin: if job.master || job.detach {
+            Stdin::None
+        } else {
+            job.stdin
+        },
         master: job.master.then_some(Master::Keyed),
+        detach: job.detach,
+        keep_going: job.keep_going,
+        timeout: job.timeout,
         trace_pmi: job.trace_pmi,
         window: narrow((TOTAL_WINDOW / members.len()).clamp(MIN_WINDOW, TOTAL_WINDOW / 2)),
         dead_after: cluster.dead_after,
@@ -111,12 +118,17 @@ fn check(cluster: &Cluster, job: &Job) -> Result<(), Error> {
             "it has no such rank as is to read standard input",
         ),
         (
-            job.master && cluster.is_embedded(),
-            "with a master it outlives this command, so it needs a daemon; name a host with -H",
+            (job.master || job.detach) && cluster.is_embedded(),
+            "it would outlive this command, so it needs a daemon; start mpiproxy and name its host \
+             with -H, or run `mpihost up`",
         ),
         (
-            job.master && !job.stage.is_empty(),
-            "with a master nobody stays to bring its results back; drop --stage",
+            (job.master || job.detach) && !job.stage.is_empty(),
+            "nobody would stay to bring its results back; drop --stage",
+        ),
+        (
+            job.master && (job.detach || job.keep_going),
+            "a job with a master can neither be detached nor keep going",
         ),
     ];
     if let Some((_, why)) = faults.into_iter().find(|(found, _)| *found) {

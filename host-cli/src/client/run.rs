@@ -3,12 +3,14 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use link::ClusterKey;
 use mio::Events;
 use mpiproxy::carrier::{Carrier, Event, Peer};
+use mpiproxy::supervisor::{Action, Supervisor};
 use signal_hook::consts::SIGSTOP;
 use wire::Rank;
 use wire::control::{
@@ -23,18 +25,17 @@ use super::plan::{Prepared, prepare};
 use super::results::Results;
 use super::shipper::Shipper;
 use super::signals::{Signals, Wish};
-use super::supervisor::{Action, Supervisor};
 use super::{Cluster, Error, Job};
 use crate::inspect::Inquest;
 
 /// The status of a command that SIGPIPE ends.
-const CLOSED_PIPE_STATUS: u8 = 141;
+pub(super) const CLOSED_PIPE_STATUS: u8 = 141;
 /// How long Ctrl-Z waits for the hosts to have stopped their ranks.
 const SUSPEND_PATIENCE: Duration = Duration::from_secs(1);
 /// How many blocks of files are read between two looks at the network.
 const BLOCKS_PER_TURN: usize = 4;
 
-/// How a job ended, or with a master, how it began.
+/// How a job ended, or if it outlives its client, how it began.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub id: JobId,
@@ -45,8 +46,8 @@ pub struct Outcome {
 }
 
 impl Cluster {
-    /// Runs a job to its end, with this process's standard streams as the job's. With a master
-    /// it returns as soon as all ranks run.
+    /// Runs a job to its end, with this process's standard streams as the job's. With a master,
+    /// or detached, it returns as soon as all ranks run.
     pub fn run(mut self, job: &Job) -> Result<Outcome, Error> {
         let Prepared {
             plan,
@@ -55,21 +56,19 @@ impl Cluster {
         } = prepare(&self, job)?;
         let plan = Arc::new(plan);
         let tree = plan.root();
-        let child = |span: &std::ops::Range<HostIndex>| self.peers[members[span.start as usize]];
-        let children: Vec<Peer> = tree.children().iter().map(child).collect();
-        let positions: HashMap<Peer, usize> = children.iter().copied().zip(0..).collect();
-        for &peer in self
-            .peers
-            .iter()
-            .filter(|peer| !positions.contains_key(peer))
-        {
+        let heads = tree.children().iter().map(|span| span.start);
+        let children: HashMap<HostIndex, Peer> = heads
+            .map(|child| (child, self.peers[members[child as usize]]))
+            .collect();
+        let hosts: HashMap<_, _> = children.iter().map(|(&host, &peer)| (peer, host)).collect();
+        for &peer in self.peers.iter().filter(|peer| !hosts.contains_key(peer)) {
             self.carrier.close(peer);
         }
         let catch = || Signals::catch(self.carrier.registry());
         let run = Run {
             signals: job.forward_signals.then(catch).transpose()?,
             console: Console::new(&plan, &job.output, self.carrier.waker())?,
-            supervisor: Supervisor::new(Arc::clone(&plan), Instant::now(), job.timeout),
+            supervisor: Supervisor::of_client(Arc::clone(&plan), Instant::now()),
             shipper: Shipper::new(&plan, sources),
             input: Input::new(&plan),
             results: Results::new(&plan),
@@ -80,7 +79,7 @@ impl Cluster {
             plan,
             tree,
             children,
-            positions,
+            hosts,
         };
         Ok(run.serve()?)
     }
@@ -90,9 +89,9 @@ struct Run<'a> {
     carrier: &'a mut Carrier,
     plan: Arc<Plan>,
     tree: Tree,
-    children: Vec<Peer>,
-    /// Of each child that is not lost.
-    positions: HashMap<Peer, usize>,
+    /// Those that are not lost, and the same by connection.
+    children: HashMap<HostIndex, Peer>,
+    hosts: HashMap<Peer, HostIndex>,
     supervisor: Supervisor,
     shipper: Shipper,
     input: Input,
@@ -107,7 +106,8 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn serve(mut self) -> io::Result<Outcome> {
-        for (span, &child) in self.tree.children().iter().zip(&self.children) {
+        for span in self.tree.children() {
+            let child = self.children[&span.start];
             let exec = Exec {
                 span: span.clone(),
                 plan: Plan::clone(&self.plan),
@@ -126,7 +126,7 @@ impl Run<'_> {
                 .try_for_each(|note| self.console.note(note))?;
         }
         // The hosts need not wait for a slow reader of what they have sent.
-        self.positions
+        self.hosts
             .drain()
             .for_each(|(child, _)| self.carrier.close(child));
         let failure = self.supervisor.failure();
@@ -208,7 +208,7 @@ impl Run<'_> {
                 Wish::Forward(signal) => self.order(To::All, Order::Signal { rank: None, signal }),
                 Wish::Suspend => {
                     self.order(To::All, Order::Suspend);
-                    let hosts = if self.positions.is_empty() {
+                    let hosts = if self.hosts.is_empty() {
                         0
                     } else {
                         self.plan.hosts.len()
@@ -230,7 +230,7 @@ impl Run<'_> {
     }
 
     fn await_children(&mut self, silence_counts: bool) {
-        for &child in &self.children {
+        for &child in self.children.values() {
             self.carrier
                 .set_dead_after(child, silence_counts.then_some(self.plan.dead_after));
         }
@@ -260,7 +260,7 @@ impl Run<'_> {
 
     fn on_written(&mut self, written: Written) {
         match written {
-            Written::Credit(host, credit) => self.order(To::Host(host), Order::Credit(credit)),
+            Written::Credit(host, credit) => self.supervisor.grant(host, credit),
             Written::Failed(failure) if failure.cause.kind() == io::ErrorKind::BrokenPipe => {
                 self.supervisor.fail(Fault {
                     status: CLOSED_PIPE_STATUS,
@@ -273,15 +273,18 @@ impl Run<'_> {
     }
 
     fn on_event(&mut self, now: Instant, event: Event) -> io::Result<()> {
-        let span_of = |peer| Some(self.tree.children()[*self.positions.get(peer)?].clone());
+        let span_of = |peer| self.tree.span_of(*self.hosts.get(peer)?);
         let (from, report) = match event {
             Event::Message(
                 _,
                 Message::Packet(Packet {
                     to: To::Client,
-                    body: Body::Report(from, report),
+                    body: Body::Report(origin, report),
                 }),
-            ) => (from, report),
+            ) => match self.supervisor.admit(origin, &report) {
+                true => (origin.host, report),
+                false => return Ok(()),
+            },
             Event::Message(_, Message::Packet(packet)) => {
                 self.send(packet);
                 return Ok(());
@@ -296,24 +299,41 @@ impl Run<'_> {
             },
             Event::Lost(peer, loss) => match span_of(&peer) {
                 Some(span) => {
-                    self.positions.remove(&peer);
-                    self.carrier.close(peer);
-                    (
-                        span.start,
-                        Report::Lost {
-                            span,
-                            why: loss.to_string(),
-                        },
-                    )
+                    let (span, why) = (self.lose(peer, span), loss.to_string());
+                    (span.start, Report::Lost { span, why })
                 }
                 None => return Ok(()),
             },
             Event::Message(..) | Event::Other(_) => return Ok(()),
         };
-        if from < self.plan.host_count() {
-            self.on_report(now, from, report)?;
+        self.on_report(now, from, report)
+    }
+
+    /// Forgets a child, and returns the hosts that go with it: in a job that keeps going, no others.
+    fn lose(&mut self, peer: Peer, span: Range<HostIndex>) -> Range<HostIndex> {
+        self.hosts.remove(&peer);
+        self.children.remove(&span.start);
+        self.carrier.close(peer);
+        if !self.plan.keep_going || self.plan.outlives_client() {
+            return span;
         }
-        Ok(())
+        for host in self.tree.bypass(span.start, self.plan.fan_out) {
+            // The first address is where we found it.
+            let address = self.plan.hosts[host as usize].addresses.first();
+            if let Some(peer) = address.and_then(|&address| self.carrier.connect(address)) {
+                let (job, by_client) = (self.plan.id, true);
+                let offer = Message::Adopt {
+                    job,
+                    host,
+                    by_client,
+                };
+                self.carrier.send(peer, offer);
+                self.children.insert(host, peer);
+                self.hosts.insert(peer, host);
+            }
+        }
+        self.await_children(true);
+        span.start..span.start + 1
     }
 
     fn on_report(&mut self, now: Instant, from: HostIndex, report: Report) -> io::Result<()> {
@@ -356,11 +376,9 @@ impl Run<'_> {
                 if let Err(failure) = self.results.store(from, &path, executable, &block) {
                     self.supervisor.blame(Fault::new(failure));
                 }
-                self.order(
-                    To::Host(from),
-                    Order::Credit(credit_cost(block.bytes.len())),
-                );
+                self.supervisor.grant(from, credit_cost(block.bytes.len()));
             }
+            Report::Lost { span, .. } => self.input.on_lost(&self.plan, span.start),
             Report::Drained { kept } if self.results.on_drained(from, kept) => {
                 self.order(To::Host(from), Order::Collected);
             }
@@ -383,15 +401,23 @@ impl Run<'_> {
 
     fn send(&mut self, packet: Packet) {
         for (hop, packet) in self.tree.route(packet) {
-            if let Hop::Child(position) = hop {
-                self.carrier.send(self.children[position], packet.into());
+            if let Some(child) = self.child(hop) {
+                self.carrier.send(child, packet.into());
             }
         }
     }
 
     fn relay(&mut self, to: Rank, datagram: &[u8]) {
-        if let Some(Hop::Child(position)) = self.plan.host_of(to).map(|host| self.tree.hop(host)) {
-            self.carrier.relay(self.children[position], to, datagram);
+        let hop = self.plan.host_of(to).map(|host| self.tree.hop(host));
+        if let Some(child) = hop.and_then(|hop| self.child(hop)) {
+            self.carrier.relay(child, to, datagram);
+        }
+    }
+
+    fn child(&self, hop: Hop) -> Option<Peer> {
+        match hop {
+            Hop::Child(child) => self.children.get(&child).copied(),
+            Hop::Parent | Hop::Here => None,
         }
     }
 }

@@ -35,8 +35,12 @@ enum Command {
     Send(rank_zero::SendArguments),
     /// As rank 0, receive elements from a worker and print them
     Recv(rank_zero::RecvArguments),
-    /// End a job whose rank 0 is played by these commands
+    /// End a job on all of its hosts
     Terminate(rank_zero::JobArguments),
+    /// Show a detached job's output so far, follow it, and exit with its status
+    Attach(inspect::steer::AttachArguments),
+    /// Send a signal to a job, or to one of its ranks
+    Signal(inspect::steer::SignalArguments),
     #[command(name = rank_zero::holder::COMMAND, hide = true)]
     HoldPort(rank_zero::holder::Arguments),
     /// Compile and link a C program with the MPI library
@@ -68,7 +72,7 @@ enum Command {
 pub struct Usage(pub String);
 
 /// Runs the command line `words`, whose first is the name that we were called by.
-pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
+pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
     // These have grammars of their own, and start sooner without the other commands' definitions.
     let tool = words.first().and_then(|name| Tool::called(name.as_ref()));
     match (tool, words.get(1).and_then(|word| word.to_str())) {
@@ -80,6 +84,9 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
         _ => {}
     }
 
+    if words.get(1).is_some_and(|word| word == "send") {
+        words.iter_mut().for_each(rank_zero::shield_negative_number);
+    }
     let command = Cli::try_parse_from(words)?.command;
     start_logging(false);
     match command {
@@ -89,6 +96,8 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
         Command::Send(arguments) => rank_zero::send(&arguments),
         Command::Recv(arguments) => rank_zero::recv(&arguments),
         Command::Terminate(arguments) => rank_zero::terminate(&arguments),
+        Command::Attach(arguments) => inspect::steer::attach(&arguments),
+        Command::Signal(arguments) => inspect::steer::send_signal(&arguments),
         Command::HoldPort(arguments) => rank_zero::holder::run(&arguments),
         Command::Prefix => prefix::run(),
         Command::Up(arguments) => cluster::up::run(&arguments),

@@ -9,6 +9,7 @@ mod explain;
 mod graph;
 mod observer;
 mod overdue;
+mod steering;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -25,7 +25,7 @@ const PING_TIME: Duration = Duration::from_millis(500);
 pub struct Running {
     /// In the order of the job's hosts. Never empty.
     pub parts: Vec<JobView>,
-    sources: BTreeSet<usize>,
+    pub(super) sources: BTreeSet<usize>,
 }
 
 impl Running {

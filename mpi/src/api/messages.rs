@@ -76,7 +76,7 @@ impl Comm {
             self.enter(&"MPI_Probe"),
             self.pattern(from.into(), tag.into())?,
         );
-        let arrival = runtime.wait_until(|| runtime.probe(pattern));
+        let arrival = runtime.wait_until(|| runtime.probe(pattern))?;
         let status = Status::new::<T>(arrival.source, arrival.tag, arrival.len)?;
         let mut data = vec![T::zeroed(); status.count];
         self.receive(&mut data, status.source, status.tag)?;
@@ -96,6 +96,7 @@ impl Comm {
         runtime.progress();
         runtime
             .probe(pattern)
+            .transpose()?
             .map(|arrival| Status::new::<T>(arrival.source, arrival.tag, arrival.len))
             .transpose()
     }

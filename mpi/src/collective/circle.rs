@@ -119,7 +119,12 @@ impl<'a> Circle<'a> {
             source: runtime.world().rank,
             tag: self.call.tag,
         };
-        if let Some(ticket) = runtime.send(self.rank(to), envelope, data, SendMode::Standard) {
+        let mode = self
+            .call
+            .spoiled_by
+            .get()
+            .map_or(SendMode::Standard, SendMode::SpoiledBy);
+        if let Some(ticket) = runtime.send(self.rank(to), envelope, data, mode) {
             pending.0.push(ticket);
         }
     }
@@ -286,6 +291,10 @@ impl<'a> Circle<'a> {
                 UnsupportedOperation,
                 "rank {rank} cannot take part: this job's ranks reach only the client that plays rank 0"
             ),
+            Failure::Dead(rank) => {
+                self.call.spoiled_by.set(Some(rank));
+                crate::Error::dead(rank)
+            }
         });
     }
 }

@@ -67,6 +67,8 @@ pub struct Call {
     pub(super) tag: i32,
     /// The first thing that went wrong. The operation goes on, so that no other rank hangs.
     failure: Cell<Option<Error>>,
+    /// A rank whose part is missing from what this one passes on, so that its receivers fail too.
+    pub(super) spoiled_by: Cell<Option<Rank>>,
 }
 
 impl Team {
@@ -168,6 +170,7 @@ impl Team {
             roster: Rc::clone(&self.0),
             tag,
             failure: Cell::new(None),
+            spoiled_by: Cell::new(None),
         }
     }
 }
@@ -224,6 +227,7 @@ impl Clone for Call {
             roster: Rc::clone(&self.roster),
             tag: self.tag,
             failure: Cell::new(None),
+            spoiled_by: Cell::new(None),
         }
     }
 }

@@ -54,6 +54,8 @@ pub enum SendMode {
     Blocking,
     /// Completes only once a receive has matched.
     Synchronous,
+    /// Stands in for data that this rank's death has left wrong, and fails its receive.
+    SpoiledBy(Rank),
 }
 
 /// A message that waits for its receive.
@@ -95,6 +97,8 @@ pub enum Failure {
     Truncated { sent: usize },
     /// No path leads to this world rank.
     Unreachable(Rank),
+    /// This world rank has died, in a job that keeps going.
+    Dead(Rank),
 }
 
 /// A send or receive under way. Give it back with `release`.

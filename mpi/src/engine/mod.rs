@@ -26,6 +26,8 @@ use crate::buffer::Buffer;
 
 /// The most frames taken from one ring in a round, so that a busy peer starves no other.
 const MAX_BATCH: usize = 256;
+/// More rounds than it takes to empty a ring or a socket, yet a bound should they keep filling.
+const MAX_LAST_WORDS: usize = 4096;
 /// Polling the network is a system call, so rounds that the rings keep busy mostly skip it.
 const ROUNDS_PER_POLL: u32 = 16;
 /// A program that only makes calls which complete at once still polls this often.
@@ -35,6 +37,8 @@ pub struct Engine {
     protocol: Protocol,
     paths: Paths,
     has_master: bool,
+    /// Whether anything but the rings of this host's ranks can bring news.
+    looks_beyond_host: bool,
     rounds: u32,
     calls: u32,
     /// Something has moved that `progress` has not reported.
@@ -54,6 +58,7 @@ impl Engine {
         let mut paths = Paths::new(job, rank, seat, port, remote);
         paths.post_network_notes();
         Self {
+            looks_beyond_host: paths.remote.is_some() || job.master.is_some() || job.keep_going,
             protocol,
             paths,
             has_master: job.master.is_some(),
@@ -192,7 +197,7 @@ impl Engine {
     #[inline]
     pub fn progress(&mut self) -> Result<bool, Corrupt> {
         let mut moved = self.poll_rings()?;
-        if self.paths.remote.is_some() || self.has_master {
+        if self.looks_beyond_host {
             self.rounds = self.rounds.wrapping_add(1);
             if !moved || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
                 self.attend();
@@ -267,7 +272,7 @@ impl Engine {
     /// Serves the daemon's ring and the network.
     #[inline(never)]
     fn poll_beyond_host(&mut self) -> Result<bool, Corrupt> {
-        let mut moved = self.transmit_to_master();
+        let (mut moved, mut dead) = (self.transmit_to_master(), Vec::new());
         for _ in 0..MAX_BATCH {
             if !(self.protocol.has_room_for_master()
                 && self.paths.port.receive_note(&mut self.note)?)
@@ -280,13 +285,54 @@ impl Engine {
                 &mut self.paths.remote,
             ) {
                 (ToRank::Master(data), _) => self.protocol.handle_master(data),
+                (ToRank::Dead(rank), _) => dead.push(rank),
                 (note, Some(remote)) => remote.network.handle(note),
                 (_, None) => {}
             }
         }
-        let mut result = Ok(());
+        for rank in dead {
+            self.bury(rank)?;
+        }
+        Ok(self.poll_network()? | moved)
+    }
+
+    /// Takes what a dead rank has left on the way, and gives up on the rest.
+    #[cold]
+    fn bury(&mut self, dead: Rank) -> Result<(), Corrupt> {
+        for _ in 0..MAX_LAST_WORDS {
+            let has_more = match self.paths.route(dead) {
+                Route::Seat(seat) => self.poll_ring(seat.into())?,
+                Route::Network => self.poll_network()?,
+                Route::Master | Route::None => return Ok(()),
+            };
+            if !has_more {
+                break;
+            }
+        }
+        self.protocol.bury(dead);
+        self.paths.close(dead);
+        Ok(())
+    }
+
+    /// See [`Protocol::death_for`].
+    pub fn death_for(
+        &mut self,
+        pattern: Pattern,
+        is_member: impl Fn(u64, Rank) -> bool,
+    ) -> Option<Rank> {
+        self.protocol.death_for(pattern, is_member)
+    }
+
+    /// Fails the receives that wait in vain because of a death. True if there were any.
+    pub fn interrupt_receives(&mut self, is_member: impl Fn(u64, Rank) -> bool) -> bool {
+        self.protocol.has_deaths() && self.protocol.interrupt_receives(is_member)
+    }
+
+    #[inline]
+    fn poll_network(&mut self) -> Result<bool, Corrupt> {
+        let (mut result, mut moved) = (Ok(()), false);
         if let Some(remote) = &mut self.paths.remote {
-            moved |= remote.network.poll(|from, message| {
+            moved = remote.network.poll(|from, message| {
                 let handled = remote::split(message)
                     .and_then(|(head, body)| self.protocol.handle(from, head, body));
                 result = result.and(handled.map(drop));

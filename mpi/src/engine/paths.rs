@@ -80,6 +80,13 @@ impl Paths {
         self.routes.get(to as usize).copied().unwrap_or(Route::None)
     }
 
+    pub fn close(&mut self, dead: Rank) {
+        if let (Route::Network, Some(remote)) = (self.route(dead), &mut self.remote) {
+            remote.network.forget(dead);
+        }
+        self.routes[dead as usize] = Route::None;
+    }
+
     #[inline]
     pub fn rank_in(&self, seat: usize) -> Rank {
         self.seated[seat]

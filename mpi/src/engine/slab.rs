@@ -45,6 +45,16 @@ impl<T> Slab<T> {
         self.slots.get(id as usize)?.as_ref()
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        (0..)
+            .zip(&self.slots)
+            .filter_map(|(id, slot)| slot.as_ref().map(|_| id))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().flatten()
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.slots.iter().flatten()
     }

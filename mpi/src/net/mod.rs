@@ -165,8 +165,15 @@ impl Network {
                     peers.defer(rank);
                 }
             }
-            ToRank::Master(_) => {}
+            ToRank::Master(_) | ToRank::Dead(_) => {}
         }
+    }
+
+    /// Sends a dead rank nothing more, and ignores whatever comes in its name.
+    pub fn forget(&mut self, dead: Rank) {
+        let peer = self.peers.by_rank[dead as usize].get_or_insert_with(|| Peer::new(dead));
+        self.peers.stored -= peer.stored();
+        (peer.has_left, peer.is_dead) = (true, true);
     }
 
     /// Passes on what there is for the daemon, until `post` returns false.
@@ -280,6 +287,9 @@ impl Peers {
         };
         let has_room = self.early + record.len() <= MAX_EARLY;
         let peer = self.meet(rank);
+        if peer.is_dead {
+            return Heard::Nothing;
+        }
         if let Some(early) = peer.early_records() {
             if has_room {
                 early.push(record.to_vec());

@@ -49,6 +49,7 @@ pub struct Peer {
     has_answered: bool,
     asked_if_left: bool,
     pub has_left: bool,
+    pub is_dead: bool,
 }
 
 impl Peer {
@@ -66,6 +67,7 @@ impl Peer {
             has_answered: false,
             asked_if_left: false,
             has_left: false,
+            is_dead: false,
         })
     }
 

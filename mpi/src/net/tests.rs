@@ -13,6 +13,7 @@ fn job(size: u32) -> JobInfo {
         host: 0,
         host_name: String::new(),
         master: None,
+        keep_going: false,
         key: [9; 32],
         bind: Ipv4Addr::LOCALHOST.into(),
         addresses: Vec::new(),

@@ -119,6 +119,7 @@ pub fn job_on_one_host(size: u32) -> JobInfo {
             .to_string_lossy()
             .into_owned(),
         master: None,
+        keep_going: false,
         key: [0; 32],
         bind: Ipv4Addr::LOCALHOST.into(),
         addresses: Vec::new(),

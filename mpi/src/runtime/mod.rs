@@ -206,13 +206,30 @@ impl Runtime {
     }
 
     /// The oldest waiting message for `pattern`. This makes no progress.
-    pub fn probe(&self, pattern: Pattern) -> Option<Arrival> {
-        self.with_engine(|engine| engine.probe(pattern))
+    pub fn probe(&self, pattern: Pattern) -> Option<crate::Result<Arrival>> {
+        self.look(pattern, Engine::probe)
     }
 
     /// As `probe`, but sets the message aside for `receive_claimed`.
-    pub fn claim(&self, pattern: Pattern) -> Option<(Claimed, Arrival)> {
-        self.with_engine(|engine| engine.claim(pattern))
+    pub fn claim(&self, pattern: Pattern) -> Option<crate::Result<(Claimed, Arrival)>> {
+        self.look(pattern, Engine::claim)
+    }
+
+    /// What `find` finds, or else the death that makes it vain to look again.
+    fn look<T>(
+        &self,
+        pattern: Pattern,
+        find: impl FnOnce(&mut Engine, Pattern) -> Option<T>,
+    ) -> Option<crate::Result<T>> {
+        let is_member = |context, rank| self.witness.is_member(context, rank);
+        self.with_engine(|engine| {
+            let found = find(engine, pattern).map(Ok);
+            found.or_else(|| {
+                Some(Err(crate::Error::dead(
+                    engine.death_for(pattern, is_member)?,
+                )))
+            })
+        })
     }
 
     pub fn receive_claimed(&self, message: Claimed, into: &Buffer) -> Ticket {

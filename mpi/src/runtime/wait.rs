@@ -101,6 +101,10 @@ impl Runtime {
         if !self.tasks.borrow().is_empty() {
             moved |= self.run_tasks();
         }
+        if self.world.keep_going && !moved {
+            let is_member = |context, rank| self.witness.is_member(context, rank);
+            moved = self.with_engine(|engine| engine.interrupt_receives(is_member));
+        }
         if moved {
             self.nudge();
         }

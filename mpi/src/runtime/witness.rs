@@ -42,6 +42,20 @@ impl Witness {
         self.desk.question() != self.answered.get()
     }
 
+    /// Whether the communicator that has `context` holds the world rank `rank`.
+    pub fn is_member(&self, context: u64, rank: Rank) -> bool {
+        let plates = self.nameplates.borrow();
+        let mut live = plates.iter().filter_map(Weak::upgrade);
+        live.find(|plate| plate.context == Context(context).communicator())
+            .is_some_and(|plate| {
+                plate
+                    .groups
+                    .iter()
+                    .flatten()
+                    .any(|group| group.contains(&rank))
+            })
+    }
+
     fn communicators(&self, wait: &Wait) -> Vec<Communicator> {
         let contexts = (wait.operations.iter().map(|operation| operation.context))
             .chain(wait.unexpected.iter().map(|message| message.context));

@@ -14,6 +14,8 @@ pub struct World {
     pub master: Option<Master>,
     /// Whether this host has more ranks than CPUs, so that each waits its turn to run.
     pub crowded: bool,
+    /// Whether the job outlives a rank's death.
+    pub keep_going: bool,
     pub(super) hosts: Vec<u32>,
 }
 
@@ -29,6 +31,7 @@ impl World {
                 .map_or(0, |place| place.program),
             master: job.master,
             crowded: ranks_here > job.cpus as usize,
+            keep_going: job.keep_going,
             hosts: job.places.iter().map(|place| place.host).collect(),
         }
     }

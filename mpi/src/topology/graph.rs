@@ -166,7 +166,7 @@ impl Communicator {
         let mut received = Vec::new();
         for rank in 0..self.size().cast_signed() {
             let pattern = self.pattern(Some(rank), Some(0))?;
-            let (message, arrival) = runtime.wait_until(|| runtime.claim(pattern));
+            let (message, arrival) = runtime.wait_until(|| runtime.claim(pattern))?;
             let bytes = Buffer::zeroed(arrival.len);
             Request::Transfer(runtime.receive_claimed(message, &bytes))
                 .wait(runtime)

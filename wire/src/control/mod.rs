@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use outcome::signal_name;
 pub use packet::{
-    Block, Body, Exchange, Exit, Fault, MpiState, Order, Packet, Report, Status, Stream,
+    Block, Body, Exchange, Exit, Fault, MpiState, Order, Origin, Packet, Report, Status, Stream,
     credit_cost,
 };
 pub use plan::{
@@ -57,10 +57,11 @@ pub enum Message {
     /// Gives the receiver its part in a job, and makes the sender its parent. The part lasts as
     /// long as the link, unless the job is detached.
     Exec(Box<Exec>),
-    /// Ends a job on all of its hosts.
-    Terminate(JobId),
-    Terminated {
-        known: bool,
+    /// Offers the sender as the parent of a host whose own is lost.
+    Adopt {
+        job: JobId,
+        host: HostIndex,
+        by_client: bool,
     },
     /// Makes the link a short cut between two hosts of a job.
     Shortcut {
@@ -100,7 +101,7 @@ impl Message {
     fn operation(&self) -> Option<Operation> {
         match self {
             Self::Exec(_) => Some(Operation::Exec),
-            Self::Terminate(_) | Self::Terminated { .. } => Some(Operation::Terminate),
+            Self::Inspect(Query::Terminate(_)) => Some(Operation::Terminate),
             _ => None,
         }
     }
@@ -149,8 +150,8 @@ mod tests {
 
     #[test]
     fn terminate_travels_under_the_freenos_header() {
-        let message = Message::Terminate(JobId(5));
-        let bytes = [3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 5];
+        let message = Message::Inspect(Query::Terminate(JobId(5)));
+        let bytes = [3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 6, 7, 5];
 
         assert_eq!(message.encode(), bytes);
         assert_eq!(Message::decode(&bytes), Ok(message));
@@ -164,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_request_without_its_header_is_refused() {
-        let bytes = [CONTROL, VERSION, 3, 5];
+        let bytes = [CONTROL, VERSION, 6, 7, 5];
         assert_eq!(Message::decode(&bytes), Err(Malformed::Operation));
     }
 

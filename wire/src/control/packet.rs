@@ -20,8 +20,15 @@ pub struct Packet {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
     Order(Order),
-    Report(HostIndex, Report),
+    Report(Origin, Report),
     Exchange(Exchange),
+}
+
+/// Who made a report, and how many it had made before on the same lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub host: HostIndex,
+    pub number: u64,
 }
 
 /// What hosts are told to do.
@@ -36,7 +43,7 @@ pub enum Order {
     Start,
     /// The next piece of standard input; an empty one is its end.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// The client has disposed of this much output; see [`credit_cost`].
+    /// The client has disposed of this much output since the start; see [`credit_cost`].
     Credit(u64),
     /// For one rank's process group, or for each.
     Signal {
@@ -57,6 +64,14 @@ pub enum Order {
     Collected,
     /// For the first host: take the client's place when it leaves.
     Detach,
+    /// These ranks have died, and the job goes on without them.
+    Dead(Vec<Rank>),
+    /// This many of the host's reports have arrived on each lane, and need not be kept.
+    Heard([u64; 2]),
+    /// A host above has died, perhaps with reports in it: send those that are kept again.
+    Repeat,
+    /// The parent is about to leave a job that goes on: wait for another.
+    Stay,
 }
 
 /// What hosts tell the client.
@@ -115,7 +130,9 @@ pub enum Report {
         span: Range<HostIndex>,
         silent: bool,
     },
-    /// A child is gone, and the way to the hosts below it.
+    /// The host has obeyed [`Order::Repeat`], and may have missed other orders.
+    Rejoined,
+    /// A child is gone, and so are the hosts below it unless the job keeps going.
     Lost {
         span: Range<HostIndex>,
         why: String,
@@ -235,14 +252,20 @@ pub fn credit_cost(len: usize) -> u64 {
 impl Body {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Order(Order::Store { .. } | Order::Input(_))
-            | Self::Report(
-                _,
-                Report::Output { .. }
-                | Report::Unterminated { .. }
-                | Report::Result { .. }
-                | Report::Drained { .. },
-            ) => Lane::Bulk,
+            Self::Order(Order::Store { .. } | Order::Input(_)) => Lane::Bulk,
+            Self::Report(_, report) => report.lane(),
+            _ => Lane::Control,
+        }
+    }
+}
+
+impl Report {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Output { .. }
+            | Self::Unterminated { .. }
+            | Self::Result { .. }
+            | Self::Drained { .. } => Lane::Bulk,
             _ => Lane::Control,
         }
     }

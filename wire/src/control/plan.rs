@@ -70,6 +70,11 @@ pub struct Plan {
     pub inputs: Vec<Input>,
     pub stdin: Stdin,
     pub master: Option<Master>,
+    /// Whether the client leaves once the ranks run, and the first host keeps their output.
+    pub detach: bool,
+    /// Whether the job outlives the death of a rank or a host.
+    pub keep_going: bool,
+    pub timeout: Option<Duration>,
     /// Whether hosts note what ranks ask through PMI and PMIx.
     pub trace_pmi: bool,
     /// How much each host may send before the client grants more.
@@ -194,12 +199,16 @@ impl Exec {
 impl Plan {
     /// The client's view of the tree. A job that outlives its client hangs from its first host.
     pub fn root(&self) -> Tree {
-        let fan_out = if self.master.is_some() {
+        let fan_out = if self.outlives_client() {
             1
         } else {
             self.fan_out
         };
         Tree::root(self.host_count(), fan_out)
+    }
+
+    pub fn outlives_client(&self) -> bool {
+        self.master.is_some() || self.detach
     }
 
     /// The ranks on a host, in the order of their seats.

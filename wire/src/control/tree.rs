@@ -27,8 +27,7 @@ pub enum To {
 /// Where a node passes a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hop {
-    /// To the child at this position.
-    Child(usize),
+    Child(HostIndex),
     Parent,
     Here,
 }
@@ -63,10 +62,35 @@ impl Tree {
         &self.children
     }
 
+    /// The hosts that are reached through `child`.
+    pub fn span_of(&self, child: HostIndex) -> Option<Range<HostIndex>> {
+        Some(self.children[self.position(child)?].clone())
+    }
+
+    fn position(&self, child: HostIndex) -> Option<usize> {
+        let found = self
+            .children
+            .binary_search_by_key(&child, |span| span.start);
+        found.ok()
+    }
+
+    /// Takes on the children of a lost child, and returns them. The lost one stays as a dead end,
+    /// or its packets would pass between this node and its parent for ever.
+    pub fn bypass(&mut self, child: HostIndex, fan_out: u32) -> Vec<HostIndex> {
+        let Some(at) = self.position(child) else {
+            return Vec::new();
+        };
+        let orphans = Self::node(&self.children[at], fan_out).children;
+        let heads = orphans.iter().map(|span| span.start).collect();
+        self.children[at].end = child + 1;
+        self.children.splice(at + 1..at + 1, orphans);
+        heads
+    }
+
     pub fn hop(&self, host: HostIndex) -> Hop {
         let child = self.children.partition_point(|span| span.end <= host);
         match self.children.get(child) {
-            Some(span) if span.contains(&host) => Hop::Child(child),
+            Some(span) if span.contains(&host) => Hop::Child(span.start),
             _ if self.own == Some(host) => Hop::Here,
             _ => Hop::Parent,
         }
@@ -87,8 +111,8 @@ impl Tree {
                 let groups = groups.into_iter();
                 groups.map(|(hop, hosts)| (hop, To::Hosts(hosts))).collect()
             }
-            To::All => (0..self.children.len())
-                .map(Hop::Child)
+            To::All => (self.children.iter())
+                .map(|span| Hop::Child(span.start))
                 .chain(self.own.map(|_| Hop::Here))
                 .map(|hop| (hop, To::All))
                 .collect(),
@@ -147,7 +171,7 @@ mod tests {
                             continue;
                         }
                         Hop::Parent => self.parents[node],
-                        Hop::Child(child) => self.trees[node].children()[child].start as usize,
+                        Hop::Child(child) => child as usize,
                     };
                     crossings += 1;
                     assert!(crossings <= 2 * self.trees.len(), "the packet circles");

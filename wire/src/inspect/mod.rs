@@ -1,4 +1,4 @@
-//! How a client looks inside a host's jobs. Each [`Query`] gets one [`Reply`], and none waits for
+//! How a client that did not start a host's jobs looks inside them, and steers them. Each [`Query`] gets one [`Reply`], and none waits for
 //! a rank.
 
 mod wait;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use wait::{Action, Communicator, Context, Difference, Operation, RankSet, Unexpected, Wait};
 
 use crate::Rank;
-use crate::control::{Contact, HostIndex, JobId, MpiState, Status};
+use crate::control::{Contact, Fault, HostIndex, JobId, MpiState, Status, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Query {
@@ -21,6 +21,19 @@ pub enum Query {
     Ask(JobId),
     /// How the host's datagrams have fared on the link that this comes by.
     Losses,
+    /// What a detached job has left here, from this offset in its [`Entry`]s.
+    Journal {
+        job: JobId,
+        offset: u64,
+    },
+    /// For one rank or all, wherever they run.
+    Signal {
+        job: JobId,
+        rank: Option<Rank>,
+        signal: i32,
+    },
+    /// Ends a job on all of its hosts.
+    Terminate(JobId),
 }
 
 /// The lists are empty for a job that the host does not have.
@@ -29,7 +42,35 @@ pub enum Reply {
     Jobs(Vec<JobView>),
     Hosts(Vec<Contact>),
     Ranks(Vec<RankView>),
-    Losses { sent: u64, lost: u64 },
+    Losses {
+        sent: u64,
+        lost: u64,
+    },
+    Journal(Option<Page>),
+    /// The order is on its way.
+    Passed,
+}
+
+/// A part of a detached job's journal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Page {
+    /// Encoded [`Entry`]s, of which the first and the last may be cut.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// Set once the job is over, so that an empty page is the last. It holds the first failure.
+    pub end: Option<Option<Fault>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry {
+    /// No bytes mean that the rank has closed the stream in the middle of a line.
+    Output {
+        rank: Rank,
+        stream: Stream,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    Note(String),
 }
 
 /// One host's part in a job.

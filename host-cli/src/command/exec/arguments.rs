@@ -150,6 +150,15 @@ pub struct JobOptions {
     #[arg(long, value_name = "SECONDS", value_parser = time_limit, help_heading = "Job")]
     pub timeout: Option<Duration>,
 
+    /// Go on when a rank or a host dies; operations that involve the dead return an error
+    #[arg(long, help_heading = "Job", conflicts_with_all = ["master", "plain"])]
+    pub keep_going: bool,
+
+    /// Print the job's id and return once all ranks run; `attach` brings back output and status
+    #[arg(long, help_heading = "Job", conflicts_with_all = NEED_THE_CLIENT)]
+    #[arg(conflicts_with_all = ["master", "plain", "tag_output"])]
+    pub detach: bool,
+
     /// Start only ranks 1 and up, print the job's id and return; `send` and `recv` play rank 0
     #[arg(long, help_heading = "Job", conflicts_with_all = NEED_THE_CLIENT)]
     pub master: bool,

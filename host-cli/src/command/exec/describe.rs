@@ -36,6 +36,8 @@ pub fn job(programs: &[Arguments]) -> Result<Job> {
     job.trace_pmi = options.trace_pmi;
     job.forward_signals = true;
     job.master = options.master;
+    job.detach = options.detach;
+    job.keep_going = options.keep_going;
     Ok(job)
 }
 

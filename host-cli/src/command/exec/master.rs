@@ -16,12 +16,6 @@ pub fn leave_rank_zero(programs: &mut [Arguments]) -> Result<()> {
     if first.hosts.entries()?.is_none() {
         return Err(rank_zero::needs_daemon().into());
     }
-    if first.job.timeout.is_some() {
-        return Err(Usage(
-            "with --master nobody stays to keep a --timeout; use `mpihost terminate`".into(),
-        )
-        .into());
-    }
     first.program.np = workers(first)?;
     Ok(())
 }

@@ -78,7 +78,7 @@ pub fn run(name: Name, words: &[OsString]) -> Result<ExitCode> {
     if let Some(failure) = outcome.failure {
         let _ = writeln!(io::stderr(), "mpihost: {failure}");
     }
-    if job.master && outcome.status == 0 {
+    if (job.master || job.detach) && outcome.status == 0 {
         writeln!(io::stdout(), "{}", outcome.id)?;
     }
     Ok(ExitCode::from(outcome.status))

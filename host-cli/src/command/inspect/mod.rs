@@ -1,7 +1,8 @@
-//! `mpihost hosts`, `ps` and `why`, and how they find daemons and jobs.
+//! The commands that look at running jobs or steer them, and how they find daemons and jobs.
 
 pub mod hosts;
 pub mod ps;
+pub mod steer;
 pub mod why;
 
 use std::io::{self, Write};

@@ -4,6 +4,7 @@ pub mod holder;
 pub mod plain;
 mod values;
 
+use std::ffi::OsString;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use super::{HostOptions, Usage};
 /// Which job is meant.
 #[derive(clap::Args)]
 pub struct JobArguments {
-    /// The id that `mpihost exec --master` or `--plain` printed
+    /// The id that `mpihost exec` printed, or that `mpihost ps` lists
     job: String,
 
     /// Speak FreeNOS's unencrypted protocol, to a job started with --plain
@@ -62,7 +63,6 @@ pub struct SendArguments {
     stream: StreamArguments,
 
     /// The message's elements, in decimal or as 0x... [default: raw bytes from standard input]
-    #[arg(allow_negative_numbers = true)]
     values: Vec<String>,
 }
 
@@ -131,6 +131,18 @@ impl StreamArguments {
                 datatype: kind.datatype(),
             },
         )
+    }
+}
+
+/// Keeps clap from taking `-1e-9`, `-.5` or `-inf` for flags. Values are trimmed later.
+pub fn shield_negative_number(word: &mut OsString) {
+    let is_number = |text: &&str| text.parse::<f64>().is_ok();
+    if let Some(text) = word
+        .to_str()
+        .filter(|text| text.starts_with('-'))
+        .filter(is_number)
+    {
+        *word = format!(" {text}").into();
     }
 }
 
@@ -207,6 +219,11 @@ pub fn recv(arguments: &RecvArguments) -> Result<ExitCode> {
 }
 
 pub fn terminate(arguments: &JobArguments) -> Result<ExitCode> {
+    if !arguments.plain
+        && let Some(status) = super::inspect::steer::terminate(&arguments.job, &arguments.hosts)?
+    {
+        return Ok(status);
+    }
     for note in arguments.open()?.terminate()? {
         log::warn!("{note}");
     }

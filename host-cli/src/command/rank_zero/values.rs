@@ -50,7 +50,7 @@ impl Type {
     /// The packed elements that `words` spell.
     pub fn parse(self, words: &[String]) -> Result<Vec<u8>, Usage> {
         let mut elements = Vec::new();
-        for word in words {
+        for word in words.iter().map(|word| word.trim()) {
             let element = self
                 .bit_pattern(word)
                 .or_else(|| with_type!(self, T => decimal::<T>(word)));

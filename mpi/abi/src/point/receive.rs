@@ -105,6 +105,7 @@ fn look(
     let found = match pattern(&*library.comm(comm)?, source, tag)? {
         Some(pattern) => patience
             .until(runtime, || runtime.probe(pattern))
+            .transpose()?
             .map(CStatus::from),
         None => Some(CStatus::NO_PROCESS),
     };
@@ -156,6 +157,7 @@ fn claim(
     };
     patience
         .until(runtime, || runtime.claim(pattern))
+        .transpose()?
         .map_or(Ok(MPI_MESSAGE_NULL), keep)
 }
 

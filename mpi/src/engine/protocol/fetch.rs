@@ -12,7 +12,7 @@ use super::requests::State;
 use super::send::put_control;
 use super::{Carrier, Protocol};
 use crate::buffer::Buffer;
-use crate::engine::message::Envelope;
+use crate::engine::message::{Envelope, Failure};
 use crate::engine::slab::Id;
 
 /// Halves start on a cache line. `Carrier::can_copy` sees to it that neither is empty.
@@ -39,7 +39,10 @@ pub enum Copy {
 impl Protocol {
     /// Starts to fetch an offer for the receive that has matched it.
     pub(super) fn accept(&mut self, from: Rank, receive: Id, envelope: Envelope, offer: Offer) {
-        let len = self.requests.pair(receive, envelope, offer.len);
+        let len = self.requests.pair(receive, from, envelope, offer.len);
+        if let Some(dead) = offer.spoiled_by {
+            self.requests[receive].outcome.failure = Some(Failure::Dead(dead));
+        }
         match offer.address {
             Some(address) => self.copies.push_back(Copy::Read {
                 from,
@@ -141,7 +144,7 @@ impl Protocol {
         let is_going = |receive| {
             self.requests
                 .get(receive)
-                .is_some_and(|request| request.state == State::Receiving)
+                .is_some_and(|request| matches!(request.state, State::Receiving { .. }))
         };
         if self.timed.take_if(|receive| !is_going(*receive)).is_some() {
             carrier.end_fetch();

@@ -102,6 +102,8 @@ pub struct Offer {
     pub address: Option<usize>,
     /// Whether the sender stays to stream it.
     pub is_attended: bool,
+    /// See [`SendMode::SpoiledBy`](crate::engine::SendMode).
+    pub spoiled_by: Option<wire::Rank>,
 }
 
 /// Asks a sender to write part of its message itself, if it gets `token` before the receiver.

@@ -207,7 +207,7 @@ impl Protocol {
             master.held -= len;
 
             let (filled, is_spent) = (offset + len, message.ended && message.bytes.is_empty());
-            request.state = State::Receiving;
+            request.state = State::Receiving { from: 0 };
             if is_spent || filled == request.buffer.len() {
                 request.outcome = Outcome::of_receive(message.envelope(), filled, filled);
                 self.requests.finish(receive);

@@ -4,6 +4,7 @@
 //! is *offered*: only its envelope travels, and the receiver fetches the data once a receive has
 //! matched. Envelopes need no credit and receivers always take them, so no legal program deadlocks.
 
+mod deaths;
 mod fetch;
 mod frame;
 mod master;
@@ -21,6 +22,7 @@ use std::ops::Range;
 use channel::Head;
 use wire::Rank;
 
+use self::deaths::Deaths;
 use self::fetch::Copy;
 pub use self::fetch::Fetch;
 use self::master::Master;
@@ -99,6 +101,7 @@ pub struct Protocol {
     master: Option<Master>,
     /// The last probe that found nothing.
     missed_probe: Option<Pattern>,
+    deaths: Deaths,
 }
 
 impl Protocol {
@@ -132,6 +135,7 @@ impl Protocol {
             timed: None,
             master: None,
             missed_probe: None,
+            deaths: Deaths::default(),
         }
     }
 
@@ -186,7 +190,11 @@ impl Protocol {
         let id = self
             .requests
             .add(&Buffer::empty(), State::Posted, Pattern::default());
-        self.requests.fail(id, Failure::Unreachable(peer));
+        let failure = match self.is_dead(peer) {
+            true => Failure::Dead(peer),
+            false => Failure::Unreachable(peer),
+        };
+        self.requests.fail(id, failure);
         Ticket(id)
     }
 
@@ -198,7 +206,7 @@ impl Protocol {
                 self.requests.finish_cancelled(ticket.0);
             }
             State::Sending { to } => self.cancel_send(to, ticket.0),
-            State::Receiving | State::Done => {}
+            State::Receiving { .. } | State::Done => {}
         }
     }
 }

@@ -10,7 +10,7 @@ use super::frame::{Control, Frame, Offer};
 use super::requests::State;
 use super::{ENVELOPE_COST, Protocol};
 use crate::buffer::Buffer;
-use crate::engine::message::{Arrival, Claimed, Envelope, Outcome, Pattern, Ticket};
+use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Outcome, Pattern, Ticket};
 use crate::engine::slab::Id;
 
 /// A message that came before its receive.
@@ -28,12 +28,16 @@ pub enum Content {
     },
     Offered(Offer),
     FromMaster(Vec<u8>),
+    /// Its sender died before all of this many bytes had come.
+    Lost(usize),
 }
 
 impl Waiting {
     pub fn arrival(&self) -> Arrival {
         let len = match &self.content {
-            Content::Eager { len, .. } | Content::Offered(Offer { len, .. }) => *len,
+            Content::Eager { len, .. }
+            | Content::Offered(Offer { len, .. })
+            | Content::Lost(len) => *len,
             Content::FromMaster(bytes) => bytes.len(),
         };
         Arrival {
@@ -154,16 +158,17 @@ impl Protocol {
             Content::Eager { len, bytes } => self.deliver(peer, receive, envelope, len, &bytes),
             Content::Offered(offer) => self.accept(peer, receive, envelope, offer),
             Content::FromMaster(bytes) => {
-                self.requests.pair(receive, envelope, bytes.len());
+                self.requests.pair(receive, peer, envelope, bytes.len());
                 self.requests.store(receive, 0, &bytes);
             }
+            Content::Lost(_) => self.requests.fail(receive, Failure::Dead(peer)),
         }
     }
 
     /// Gives `receive` the `start` of an eager message of `len` bytes, and the rest as it comes.
     #[inline]
     fn deliver(&mut self, from: Rank, receive: Id, envelope: Envelope, len: usize, start: &[u8]) {
-        self.requests.pair(receive, envelope, len);
+        self.requests.pair(receive, from, envelope, len);
         self.requests.store(receive, 0, start);
         self.expect_rest(from, Sink::Receive(receive), start.len(), len);
         self.free_credit(from, len);
@@ -312,7 +317,7 @@ impl Protocol {
     fn check_receive(&self, receive: Id) -> Result<(), Corrupt> {
         let request = self.requests.get(receive);
         request
-            .filter(|request| request.state == State::Receiving)
+            .filter(|request| matches!(request.state, State::Receiving { .. }))
             .map(drop)
             .ok_or(Corrupt)
     }

@@ -15,7 +15,9 @@ pub enum State {
     },
     /// A receive that no message has matched.
     Posted,
-    Receiving,
+    Receiving {
+        from: Rank,
+    },
     Done,
 }
 
@@ -51,9 +53,9 @@ impl Requests {
 
     /// Joins a receive to its message, and returns how many of the `sent` bytes it takes.
     #[inline]
-    pub fn pair(&mut self, id: Id, envelope: Envelope, sent: usize) -> usize {
+    pub fn pair(&mut self, id: Id, from: Rank, envelope: Envelope, sent: usize) -> usize {
         let request = &mut self.0[id];
-        request.state = State::Receiving;
+        request.state = State::Receiving { from };
         request.outcome = Outcome::of_receive(envelope, sent, request.buffer.len());
         request.unsettled = sent;
         request.outcome.len

@@ -31,9 +31,7 @@ struct Queued {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
-    Offer {
-        is_attended: bool,
-    },
+    Offer(SendMode),
     Eager,
     /// An eager message whose first `sent` bytes have gone.
     More {
@@ -60,10 +58,8 @@ impl Protocol {
         mode: SendMode,
     ) -> Option<Ticket> {
         let (peer, len) = (&mut self.peers[to as usize], data.len());
-        let mut step = Step::Offer {
-            is_attended: mode == SendMode::Blocking,
-        };
-        if mode != SendMode::Synchronous
+        let mut step = Step::Offer(mode);
+        if matches!(mode, SendMode::Standard | SendMode::Blocking)
             && len <= carrier.eager_limit(to)
             && len + ENVELOPE_COST <= peer.credit
         {
@@ -103,7 +99,9 @@ impl Protocol {
     }
 
     pub(super) fn reply(&mut self, to: Rank, control: Control) {
-        self.outbox(to).replies.push_back(control);
+        if !self.is_dead(to) {
+            self.outbox(to).replies.push_back(control);
+        }
     }
 
     /// Queues `range` of a send for the receive that has accepted it.
@@ -209,13 +207,17 @@ impl Protocol {
             let data = &self.requests[*send].buffer;
             let len = data.len();
             let (frame, offset) = match *step {
-                Step::Offer { is_attended } => {
+                Step::Offer(mode) => {
                     let address = data.address().filter(|_| carrier.can_copy(to, len));
                     let offer = Offer {
                         send: *send,
                         len,
                         address,
-                        is_attended,
+                        is_attended: mode == SendMode::Blocking,
+                        spoiled_by: match mode {
+                            SendMode::SpoiledBy(dead) => Some(dead),
+                            _ => None,
+                        },
                     };
                     put_control(carrier, to, epoch, &Control::Offer(*envelope, offer))?;
                     outbox.messages.pop_front();

@@ -23,7 +23,7 @@ impl Protocol {
             let action = match request.state {
                 State::Sending { .. } => Action::Send,
                 State::Posted => Action::Receive,
-                State::Receiving => Action::Transfer,
+                State::Receiving { .. } => Action::Transfer,
                 State::Done => return None,
             };
             Some(operation(action, request.label, request.is_awaited.get()))

@@ -1,17 +1,29 @@
 //! Decides a job's course from its hosts' reports: when it starts, when it ends, and who is to
 //! blame. No I/O: time and reports come in, and [`Action`]s go out.
+//!
+//! The client runs one. So does the first host of a job that outlives its client.
+
+mod logbook;
+mod survival;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mpiproxy::FAILURE_GRACE;
-use signal_hook::consts::{SIGINT, SIGKILL, SIGTERM};
+use libc::{SIGINT, SIGKILL, SIGTERM};
+use wire::Rank;
 use wire::control::{
     Exit, Fault, HostIndex, MpiState, Order, Plan, Report, Status, To, signal_name,
 };
 
+pub(crate) use logbook::Logbook;
+use survival::Survival;
+
+/// The time from SIGTERM to SIGKILL when a job has failed or lost its client.
+pub(crate) const FAILURE_GRACE: Duration = Duration::from_millis(500);
 /// The time from SIGTERM to SIGKILL when the user ends a job.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 /// How long after the SIGKILL an interrupted client waits for hosts, or for its own reader.
@@ -43,6 +55,11 @@ enum Mark {
 
 pub struct Supervisor {
     plan: Arc<Plan>,
+    /// Whether this one only sees the job launched, and leaves the rest to the first host's.
+    leaves: bool,
+    /// By host, the credit for output so far.
+    granted: Vec<u64>,
+    survival: Survival,
     /// By mark, which hosts have passed it, and how many.
     marks: [(Vec<bool>, usize); 4],
     /// Hosts that are silent, with those below them.
@@ -55,16 +72,27 @@ pub struct Supervisor {
     /// When to stop waiting for anything, once the user has interrupted.
     give_up: Option<Instant>,
     gave_up: bool,
-    /// The failure that it is if a rank has left without MPI while others use it.
-    outsider: Option<Fault>,
+    /// The ranks that have left without MPI, which is a failure if others use it.
+    outsiders: Vec<Rank>,
     watch_at: Option<Instant>,
     uses_mpi: bool,
     actions: VecDeque<Action>,
 }
 
 impl Supervisor {
-    pub fn new(plan: Arc<Plan>, now: Instant, timeout: Option<Duration>) -> Self {
+    pub fn of_client(plan: Arc<Plan>, now: Instant) -> Self {
         Self {
+            leaves: plan.outlives_client(),
+            ..Self::new(plan, now)
+        }
+    }
+
+    pub(crate) fn new(plan: Arc<Plan>, now: Instant) -> Self {
+        let timeout = plan.timeout;
+        Self {
+            leaves: false,
+            granted: vec![0; plan.hosts.len()],
+            survival: Survival::new(plan.hosts.len()),
             marks: std::array::from_fn(|_| (vec![false; plan.hosts.len()], 0)),
             plan,
             silent: Vec::new(),
@@ -74,7 +102,7 @@ impl Supervisor {
             timeout: timeout.and_then(|limit| Some((now.checked_add(limit)?, limit))),
             give_up: None,
             gave_up: false,
-            outsider: None,
+            outsiders: Vec::new(),
             watch_at: None,
             uses_mpi: false,
             actions: VecDeque::new(),
@@ -105,9 +133,9 @@ impl Supervisor {
 
     /// Whether nothing more is to come from the hosts.
     pub fn is_over(&self) -> bool {
-        let finished = match self.plan.master {
-            Some(_) => self.detached || self.ending,
-            None => self.all(Mark::Done) && self.all(Mark::Drained),
+        let finished = match self.leaves {
+            true => self.detached || self.ending,
+            false => self.all(Mark::Done) && self.all(Mark::Drained),
         };
         finished || self.gave_up || self.ending && !self.has_launched()
     }
@@ -176,34 +204,45 @@ impl Supervisor {
         self.failure.get_or_insert(fault);
     }
 
+    /// Lets a host send this much more output.
+    pub fn grant(&mut self, host: HostIndex, credit: u64) {
+        let total = &mut self.granted[host as usize];
+        *total = total.saturating_add(credit);
+        let order = Order::Credit(*total);
+        self.actions.push_back(Action::Order(To::Host(host), order));
+    }
+
+    /// Takes a report that [`Self::admit`] has let through, or one made on the host's behalf.
     pub fn on_report(&mut self, now: Instant, from: HostIndex, report: &Report) {
         if let Some(fault) = report
             .failure(&self.plan, from)
             .filter(|_| self.matters(report))
         {
-            match report.ends_job() {
-                true => self.fail(fault),
-                false => self.blame(fault),
+            match *report {
+                _ if !report.ends_job() => self.blame(fault),
+                Report::Exited { rank, .. } => self.on_death(fault, vec![rank], None),
+                Report::Lost { ref span, .. } if self.has_launched() => {
+                    let ranks = self.plan.ranks_on(span.start).map(|(rank, _)| rank);
+                    self.on_death(fault, ranks.collect(), Some(span.start));
+                }
+                _ => self.fail(fault),
             }
         }
         match report {
             Report::Ready { .. } if !self.ending || self.plan.hosts.len() == 1 => {
-                if self.pass(Mark::Ready, from) && self.plan.hosts.len() > 1 {
+                if self.pass(Mark::Ready, from) && self.plan.hosts.len() > 1 && !self.leaves {
                     self.order(Order::Start);
                 }
             }
-            Report::Started => {
-                if self.pass(Mark::Started, from) {
-                    self.actions.push_back(Action::Started);
-                    let detach = Action::Order(To::Host(0), Order::Detach);
-                    self.actions
-                        .extend(self.plan.master.filter(|_| !self.ending).map(|_| detach));
-                }
-            }
+            Report::Started => self.on_started(from),
+            Report::Rejoined => self.on_rejoined(from),
             Report::Detached => self.detached = true,
             Report::Done => _ = self.pass(Mark::Done, from),
             Report::Drained { .. } => _ = self.pass(Mark::Drained, from),
-            Report::Lost { span, .. } => self.write_off(span.clone()),
+            Report::Lost { span, .. } => {
+                self.silent.retain(|known| known.start != span.start);
+                self.write_off(span.clone());
+            }
             Report::Silent { span, silent } => self.on_silence(span, *silent),
             Report::Note(text) => self.note(format!("{}: {text}", self.plan.name(from))),
             Report::Exited { rank, exit } => {
@@ -211,12 +250,11 @@ impl Supervisor {
                     status: Status::Code(0),
                     mpi: MpiState::Unused,
                 };
-                if *exit == clean && self.outsider.is_none() && self.plan.master.is_none() {
-                    let host = self.plan.name(from);
-                    self.outsider = Some(Fault::new(format!(
-                        "rank {rank} on {host}: exited without calling MPI_Init, which others did"
-                    )));
-                    self.watch_at = Some(now + OUTSIDER_PATIENCE);
+                if *exit == clean && self.plan.master.is_none() {
+                    if self.outsiders.is_empty() {
+                        self.watch_at = Some(now + OUTSIDER_PATIENCE);
+                    }
+                    self.outsiders.push(*rank);
                 }
             }
             Report::UsesMpi => self.uses_mpi = true,
@@ -224,15 +262,36 @@ impl Supervisor {
         }
         // They would wait for it for ever, in MPI_Finalize if not before.
         if self.uses_mpi
-            && let Some(fault) = self.outsider.take()
+            && let Some(&rank) = self.outsiders.first()
         {
-            self.fail(fault);
+            let host = self.plan.name(self.plan.host_of(rank).unwrap_or(from));
+            let fault = Fault::new(format!(
+                "rank {rank} on {host}: exited without calling MPI_Init, which others did"
+            ));
+            let ranks = std::mem::take(&mut self.outsiders);
+            self.on_death(fault, ranks, None);
         }
     }
 
-    /// Losing hosts is no failure once nothing is left to do anywhere.
+    fn on_started(&mut self, host: HostIndex) {
+        if self.pass(Mark::Started, host) && !self.ending {
+            self.actions.push_back(match self.leaves {
+                true => Action::Order(To::Host(0), Order::Detach),
+                false => Action::Started,
+            });
+        }
+    }
+
+    /// Losing a host is no failure once nothing is left to do that needs it.
     fn matters(&self, report: &Report) -> bool {
-        !matches!(report, Report::Lost { .. }) || !self.is_over()
+        let has = |mark: Mark, host: HostIndex| self.marks[mark as usize].0.get(host as usize);
+        match report {
+            Report::Lost { span, .. } if self.plan.keep_going => {
+                [Mark::Done, Mark::Drained].map(|mark| has(mark, span.start)) != [Some(&true); 2]
+            }
+            Report::Lost { .. } => !self.is_over(),
+            _ => true,
+        }
     }
 
     fn on_silence(&mut self, span: &Range<HostIndex>, silent: bool) {
@@ -242,8 +301,12 @@ impl Supervisor {
             return self.note(format!("{name} answers again"));
         }
         let patience = self.plan.dead_after.as_secs_f64();
+        let outcome = match self.plan.keep_going {
+            true => "goes on without it",
+            false => "ends",
+        };
         self.note(format!(
-            "{name} is not answering; the job ends after {patience} s of silence"
+            "{name} is not answering; the job {outcome} after {patience} s of silence"
         ));
         self.silent.push(span.clone());
         if self.ending {
@@ -253,6 +316,7 @@ impl Supervisor {
 
     fn end(&mut self, signal: i32, grace: Duration) {
         self.ending = true;
+        self.survival.end = Some(Order::End { signal, grace });
         self.order(Order::End { signal, grace });
         // They end their own ranks when they give up on us.
         for span in std::mem::take(&mut self.silent) {
@@ -262,6 +326,7 @@ impl Supervisor {
 
     fn write_off(&mut self, span: Range<HostIndex>) {
         for host in span.start..span.end.min(self.plan.host_count()) {
+            self.on_started(host);
             self.pass(Mark::Done, host);
             self.pass(Mark::Drained, host);
         }
@@ -287,6 +352,3 @@ impl Supervisor {
         self.actions.push_back(Action::Note(text));
     }
 }
-
-#[cfg(test)]
-mod tests;

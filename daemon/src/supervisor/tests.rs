@@ -13,7 +13,7 @@ fn supervisor() -> Supervisor {
         hosts: (0..HOSTS).map(contact).collect(),
         ..Plan::default()
     };
-    Supervisor::new(Arc::new(plan), Instant::now(), None)
+    Supervisor::new(Arc::new(plan), Instant::now())
 }
 
 /// Has each of `hosts` make `reports`, and returns the orders that follow.
