@@ -5,11 +5,9 @@ use harness::{Cmd, Daemon, Lan, Sandbox, wait_until};
 /// A job that checks messages of up to `bytes`, with its daemons.
 fn traffic(sandbox: &Sandbox, lan: &Lan, hosts: &str, bytes: usize) -> (Vec<Daemon>, Cmd) {
     let program = sandbox.compile("tests/programs/traffic.c");
+    let daemons = lan.daemons(sandbox);
     let exec = sandbox.on(&lan[0]).mpihost().args(["exec", "-H", hosts]);
-    (
-        lan.daemons(sandbox),
-        exec.arg(program).arg(bytes.to_string()),
-    )
+    (daemons, exec.arg(program).arg(bytes.to_string()))
 }
 
 /// Checks that three ranks start once each and get the right data.

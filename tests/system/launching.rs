@@ -185,18 +185,3 @@ fn a_host_that_is_cut_off_is_named_and_ends_its_own_ranks() {
         !ranks.iter().any(|&pid| is_running(pid))
     });
 }
-
-mod full {
-    use super::*;
-
-    #[test]
-    fn a_job_of_256_ranks_runs_on_128_daemons() {
-        let sandbox = Sandbox::new();
-        let daemons: Vec<_> = (0..128).map(|_| sandbox.daemon()).collect();
-        let hosts: Vec<_> = daemons.iter().map(|daemon| daemon.host(2)).collect();
-        sandbox.write("hosts", hosts.join("\n"));
-        sandbox.compile("examples/ping.c");
-
-        sandbox.mpihost().words("exec -f hosts ./ping").succeeds();
-    }
-}

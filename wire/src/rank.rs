@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Rank;
 
+/// The variable that holds the job's id, as `mpihost ps` lists it.
+pub const JOB_VARIABLE: &str = "MPIPROXY_JOB";
 /// The variable that holds a rank's number.
 pub const RANK_VARIABLE: &str = "MPIPROXY_RANK";
 /// The variable that holds the number of ranks in the job.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use wire::control::{Binding, Fault, Report};
+use wire::rank::JOB_VARIABLE;
 
 use super::Job;
 use crate::files::Depot;
@@ -97,7 +98,8 @@ impl Job {
                 *core = Some((host.cores.least_used(), plan.binding == Binding::Core));
             }
         }
-        for (program, command) in std::mem::take(&mut depot.commands) {
+        for (program, mut command) in std::mem::take(&mut depot.commands) {
+            command.set(JOB_VARIABLE.into(), plan.id.to_string().into());
             let seats = plan.ranks_on(self.index).enumerate();
             let starts = seats
                 .filter(|(_, (_, place))| place.program == program)

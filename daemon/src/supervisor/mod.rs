@@ -4,6 +4,8 @@
 //! The client runs one. So does the first host of a job that outlives its client.
 
 mod logbook;
+#[cfg(test)]
+mod simulation;
 mod survival;
 #[cfg(test)]
 mod tests;

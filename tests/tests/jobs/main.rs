@@ -1,10 +1,12 @@
 //! Jobs from start to end, on the embedded daemon and on daemons on loopback.
 
+mod detached;
 mod endings;
 mod fidelity;
 mod shipping;
 mod staging;
 mod streams;
+mod survival;
 mod tree;
 
 use std::path::Path;
