@@ -268,6 +268,8 @@ fn cancel(library: &Library, request: Out<RequestHandle>) -> Result<()> {
     if let Some(request) = library.generalized(handle)? {
         return request.cancel();
     }
+    // A send to oneself that has arrived is cancelled on the spot, and programs count on that.
+    library.runtime.progress();
     library.requests.with(handle, |operation| {
         if let Activity::Running(request) = &operation.activity {
             request.cancel(library.runtime);

@@ -304,14 +304,21 @@ impl Protocol {
     }
 
     fn retract(&mut self, from: Rank, send: Id) {
+        if self.forget_offer(from, send) {
+            self.reply(from, Control::Retracted { send });
+        }
+    }
+
+    /// False if the offer has been matched, or has not arrived.
+    pub(super) fn forget_offer(&mut self, from: Rank, send: Id) -> bool {
         let is_offer = |message| {
             let Waiting { peer, content, .. } = &self.waiting[message];
             *peer == from && matches!(content, Content::Offered(offer) if offer.send == send)
         };
-        if let Some(message) = self.unexpected.take_where(is_offer) {
-            self.waiting.remove(message);
-            self.reply(from, Control::Retracted { send });
-        }
+        let message = self.unexpected.take_where(is_offer);
+        message
+            .map(|message| self.waiting.remove(message))
+            .is_some()
     }
 
     fn check_receive(&self, receive: Id) -> Result<(), Corrupt> {

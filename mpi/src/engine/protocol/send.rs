@@ -131,6 +131,9 @@ impl Protocol {
         if self.master.is_some() && to == 0 {
             return;
         }
+        if to == self.rank && self.forget_offer(to, send) {
+            return self.requests.finish_cancelled(send);
+        }
         let peer = &mut self.peers[to as usize];
         match peer
             .outbox
