@@ -8,6 +8,7 @@ use std::thread::{self, ThreadId};
 
 use mpi::{Error, Result, ensure, error};
 
+use super::output;
 use crate::argument::Out;
 use crate::constants::*;
 use crate::handle::CommHandle;
@@ -39,6 +40,7 @@ pub fn inactive() -> Error {
 /// Opens the library at a thread level. The caller holds the lock.
 pub fn open(level: i32) -> Result<&'static Library> {
     let library = Library::open()?;
+    output::write_by_lines();
     if level == MPI_THREAD_MULTIPLE {
         library.runtime.allow_threads(|work| lock::released(work));
         lock::require();

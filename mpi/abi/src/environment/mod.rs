@@ -8,5 +8,6 @@ mod inquiry;
 pub mod lifecycle;
 mod memory;
 mod missing;
+mod output;
 pub mod session;
 mod tools;
