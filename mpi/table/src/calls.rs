@@ -17,6 +17,7 @@
 //! | `anytime` | takes no library, so it serves before `MPI_Init` and from any thread |
 //! | `bare` | takes no library and returns the C result, past all error handlers |
 //! | `collective` | takes a `Form` last, and also serves `MPI_Iname` and `MPI_Name_init` |
+//! | `removed` | serves a call that MPI 3.0 removed, which has no `_c` form |
 //!
 //! A parameter is `name:Type`, after a `*` if the call writes it, with `[]` after the name of an
 //! array. Without a type it is the handle or status that its name spells, or else an `int`.
@@ -204,7 +205,8 @@ impl Call {
             call
         };
         let varies = self.parameters.iter().any(|parameter| parameter.varies);
-        [Some(width(false)), varies.then(|| width(true))]
+        let has_large = varies && !self.flags.contains(&"removed");
+        [Some(width(false)), has_large.then(|| width(true))]
             .into_iter()
             .flatten()
             .collect()

@@ -45,17 +45,6 @@ const CLOSING: &str = "
 #endif
 ";
 
-/// Calls that the standard has removed and old programs still use, with their exact successors.
-const RENAMED: [(&str, &str); 7] = [
-    ("Address", "Get_address"),
-    ("Errhandler_create", "Comm_create_errhandler"),
-    ("Errhandler_get", "Comm_get_errhandler"),
-    ("Errhandler_set", "Comm_set_errhandler"),
-    ("Type_hindexed", "Type_create_hindexed"),
-    ("Type_hvector", "Type_create_hvector"),
-    ("Type_struct", "Type_create_struct"),
-];
-
 /// The text of `mpi.h`.
 pub fn header() -> String {
     [
@@ -123,11 +112,10 @@ fn older_names() -> String {
         text += &format!("typedef MPI_{kind}_errhandler_function MPI_{kind}_errhandler_fn;\n");
     }
     for kind in HANDLES.map(|kind| kind.replace("Datatype", "Type")) {
-        text += &format!("#define MPI_{kind}_c2f MPI_{kind}_toint\n");
-        text += &format!("#define MPI_{kind}_f2c MPI_{kind}_fromint\n");
-    }
-    for (old, new) in RENAMED {
-        text += &format!("#define MPI_{old} MPI_{new}\n");
+        for prefix in ["MPI", "PMPI"] {
+            text += &format!("#define {prefix}_{kind}_c2f {prefix}_{kind}_toint\n");
+            text += &format!("#define {prefix}_{kind}_f2c {prefix}_{kind}_fromint\n");
+        }
     }
     text
 }

@@ -36,6 +36,19 @@ fn type_get_true_extent(
     store(lookup(library, datatype)?.true_extent(), lb, extent)
 }
 
+fn type_extent(library: &Library, datatype: DatatypeHandle, extent: CountOut) -> Result<()> {
+    extent.set(lookup(library, datatype)?.extent().len as i64)
+}
+
+fn type_lb(library: &Library, datatype: DatatypeHandle, lb: CountOut) -> Result<()> {
+    lb.set(lookup(library, datatype)?.extent().lower as i64)
+}
+
+fn type_ub(library: &Library, datatype: DatatypeHandle, ub: CountOut) -> Result<()> {
+    let Extent { lower, len } = lookup(library, datatype)?.extent();
+    ub.set((lower + len) as i64)
+}
+
 fn store(Extent { lower, len }: Extent, lb: CountOut, extent: CountOut) -> Result<()> {
     lb.set(lower as i64)?;
     extent.set(len as i64)
