@@ -128,6 +128,21 @@ static void attributes_are_copied_and_outlive_their_key(void) {
     CHECK(key == MPI_KEYVAL_INVALID && deleted == 163);
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *state) {
+    return MPI_Comm_free_keyval(&key);
+}
+
+static void each_attribute_may_free_its_key(void) {
+    MPI_Comm comms[2];
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_own_key, &key, NULL);
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_dup(WORLD, &comms[i]);
+        MPI_Comm_set_attr(comms[i], key, NULL);
+    }
+    for (int i = 0; i < 2; i++) CHECK(MPI_Comm_free(&comms[i]) == MPI_SUCCESS);
+}
+
 static void a_grid_knows_its_neighbours(void) {
     int dims[2] = {0, 0}, periods[2] = {1, 0}, keep[2] = {1, 0}, at[2], source, dest;
     MPI_Comm grid, column;
@@ -165,6 +180,7 @@ int main(void) {
     RUN(a_group_makes_a_communicator_without_the_others);
     RUN(an_intercommunicator_joins_evens_and_odds);
     RUN(attributes_are_copied_and_outlive_their_key);
+    RUN(each_attribute_may_free_its_key);
     RUN(a_grid_knows_its_neighbours);
     RUN(edges_reach_their_ends_whoever_gives_them);
 

@@ -79,8 +79,17 @@ impl Attributes {
         })
     }
 
+    fn key_in_use(&self, kind: Class, number: i32) -> Option<Key> {
+        let objects = self.objects.borrow();
+        let mut keys = objects.values().flatten().map(|attribute| attribute.key);
+        keys.find(|key| key.number == number && key.kind == kind)
+    }
+
     fn free_key(&self, kind: Class, number: Out<i32>) -> Result<()> {
-        let key = self.key(kind, number.get()?)?;
+        // A freed key lasts as long as its attributes, and some libraries free it once for each.
+        let key = self
+            .key(kind, number.get()?)
+            .or_else(|error| self.key_in_use(kind, number.get()?).ok_or(error))?;
         self.keys.borrow_mut().remove(&key.number);
         number.set(MPI_KEYVAL_INVALID)
     }
