@@ -2,6 +2,7 @@
 #include <complex.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
 #define WORLD MPI_COMM_WORLD
 #define CHECK(condition) check(condition, #condition)
@@ -36,6 +37,12 @@ static void mistakes_have_the_standards_classes(void) {
     FAILS(BUFFER, MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD));
     FAILS(BUFFER, MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(BUFFER, MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(BUFFER, MPI_Reduce_local(in, in, 1, MPI_INT, MPI_SUM));
+    FAILS(BUFFER, MPI_Allgather(&in[rank], 1, MPI_INT, in, 1, MPI_INT, WORLD));
+    FAILS(BUFFER, MPI_Gather(in, 1, MPI_INT, in, 1, MPI_INT, 0, MPI_COMM_SELF));
+    FAILS(BUFFER, MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, 0, MPI_COMM_SELF));
+    int ones[8] = {1, 1, 1, 1, 1, 1, 1, 1}, places[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (size > 1) FAILS(BUFFER, MPI_Alltoallv(in, ones, places, MPI_INT, in, ones, places, MPI_INT, WORLD));
     FAILS(COUNT, MPI_Alltoall(in, -1, MPI_INT, out, 1, MPI_INT, WORLD));
     FAILS(OP, MPI_Allreduce(in, out, 1, MPI_FLOAT, MPI_BAND, WORLD));
     FAILS(OP, MPI_Scan(in, out, 1, MPI_INT, MPI_OP_NULL, WORLD));
@@ -118,6 +125,13 @@ static void absolute_addresses_work_from_the_bottom(void) {
     MPI_Type_free(&both);
 }
 
+static void a_type_with_two_names_gives_the_one_that_mpich_does(void) {
+    char name[MPI_MAX_OBJECT_NAME];
+    int len;
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &len);
+    CHECK(strcmp(name, "MPI_C_COMPLEX") == 0);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -130,6 +144,7 @@ int main(int argc, char **argv) {
     many_collectives_run_at_once();
     long_doubles_reduce_as_c_computes_them();
     absolute_addresses_work_from_the_bottom();
+    a_type_with_two_names_gives_the_one_that_mpich_does();
     if (rank == 0) puts("all hold");
     return MPI_Finalize();
 }

@@ -206,5 +206,10 @@ fn reduce_local(
     let [left, right] =
         [inbuf, inoutbuf].map(|buf| unsafe { datatype::elements(buf, count, &datatype) });
     let (left, right) = (left?, right?);
+    ensure!(
+        inbuf != inoutbuf || left.is_empty(),
+        Buffer,
+        "the two operands are the same buffer"
+    );
     reduction.apply(&left, &right, &right)
 }

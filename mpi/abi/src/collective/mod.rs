@@ -18,6 +18,9 @@ use crate::handle::{InfoHandle, RequestHandle};
 use crate::info;
 use crate::library::Library;
 
+const SAME_BUFFERS: &str =
+    "the send and receive buffers are the same; pass MPI_IN_PLACE for one of them";
+
 /// Which of `MPI_Name`, `MPI_Iname` and `MPI_Name_init` was called, with its last arguments.
 #[derive(Clone, Copy)]
 enum Form {

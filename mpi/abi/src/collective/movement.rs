@@ -7,7 +7,7 @@ use mpi::collective::{Blocks, Team};
 use mpi::{Result, ensure};
 
 use super::side::{Even, Mixed, Side, Varying};
-use super::{Form, Rooted, peers};
+use super::{Form, Rooted, SAME_BUFFERS, peers};
 use crate::argument::{Array, Counts};
 use crate::handle::{CommHandle, DatatypeHandle};
 use crate::library::Library;
@@ -276,6 +276,10 @@ fn rooted_buffers(
             root,
             is_here: true,
         } if mine.memory().is_in_place() => blocks.get(root),
+        Rooted::Within {
+            root,
+            is_here: true,
+        } => apart(mine.buffer(library)?, &blocks.get(root))?,
         _ if rooted.takes_part() => mine.buffer(library)?,
         _ => Buffer::empty(),
     };
@@ -300,7 +304,7 @@ fn to_all(
     let mine = if send.memory().is_in_place() {
         blocks.get(comm.team().me())
     } else {
-        send.buffer(library)?
+        apart(send.buffer(library)?, &blocks.get(comm.team().me()))?
     };
     form.launch(library, comm, async move |call| {
         call.allgather(&mine, &blocks).await
@@ -326,15 +330,29 @@ fn between_all<S: Side>(
     let from = (!send.memory().is_in_place())
         .then(|| send.blocks(library, ranks))
         .transpose()?;
-    // Listed blocks may well lie apart in one buffer.
-    let overlaps =
-        send.memory().is_same(receive.memory()) && matches!(into, Blocks::Even { each: 1.., .. });
-    ensure!(
-        !overlaps,
-        Buffer,
-        "the send and receive buffers are the same; pass MPI_IN_PLACE as the send buffer"
-    );
+    if let Some(from) = &from
+        && send.memory().is_same(receive.memory())
+    {
+        // Listed blocks may well lie apart in one buffer, and one's own may stay where it is.
+        let mut others = (0..ranks).filter(|&rank| rank != comm.team().me());
+        let overlaps = matches!(into, Blocks::Even { each: 1.., .. })
+            || others.any(|rank| coincide(&from.get(rank), &into.get(rank)));
+        ensure!(!overlaps, Buffer, "{SAME_BUFFERS}");
+    }
     form.launch(library, comm, async move |call| {
         call.alltoall(from.as_ref(), &into).await
     })
+}
+
+/// This rank's own block, unless it is at `place` among all ranks' blocks already.
+#[inline]
+fn apart(mine: Buffer, place: &Buffer) -> Result<Buffer> {
+    ensure!(!coincide(&mine, place), Buffer, "{SAME_BUFFERS}");
+    Ok(mine)
+}
+
+#[inline]
+fn coincide(first: &Buffer, second: &Buffer) -> bool {
+    let is_plain_data = |buffer: &Buffer| buffer.address().is_some() && !buffer.is_empty();
+    first.address() == second.address() && is_plain_data(first) && is_plain_data(second)
 }

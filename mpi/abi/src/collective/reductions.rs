@@ -10,7 +10,7 @@ use mpi::op::Reduction;
 use mpi::{Result, ensure};
 
 use super::side::Memory;
-use super::{Form, Rooted};
+use super::{Form, Rooted, SAME_BUFFERS};
 use crate::argument::Counts;
 use crate::comm::Comm;
 use crate::datatype;
@@ -52,7 +52,7 @@ impl Operands {
         ensure!(
             !self.send.is_same(self.receive) || count == 0,
             Buffer,
-            "the send and receive buffers are the same; pass MPI_IN_PLACE as the send buffer"
+            "{SAME_BUFFERS}"
         );
         let in_place = self.send.is_in_place() && !comm.is_inter();
         if in_place { self.receive } else { self.send }.elements(count, &self.datatype)
