@@ -144,12 +144,16 @@ pub fn balance_dimensions(nodes: u32, lengths: &mut [u32]) -> Result<()> {
 }
 
 /// Tries each way to write `rest` as at most `axes` falling factors out of `divisors`, and keeps in
-/// `best` the first with the least gap between its longest and shortest axis.
+/// `best` the first with the least gap between its longest and shortest axis, and of those, as in
+/// MPICH, with the longest shortest one.
 fn factorize(rest: u32, axes: usize, divisors: &[u32], chosen: &mut Vec<u32>, best: &mut Vec<u32>) {
     let all_axes = axes + chosen.len();
-    let gap = |factors: &[u32]| factors[0] - factors.get(all_axes - 1).unwrap_or(&1);
+    let unevenness = |factors: &[u32]| {
+        let shortest = *factors.get(all_axes - 1).unwrap_or(&1);
+        (factors[0] - shortest, std::cmp::Reverse(shortest))
+    };
     if rest == 1 {
-        if best.is_empty() || gap(chosen) < gap(best) {
+        if best.is_empty() || unevenness(chosen) < unevenness(best) {
             best.clone_from(chosen);
         }
         return;
@@ -180,7 +184,7 @@ mod tests {
         assert_eq!(balanced(7, [0, 0]), Some([7, 1]));
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
         assert_eq!(balanced(16, [0; 3]), Some([4, 2, 2]));
-        assert_eq!(balanced(360, [0; 3]), Some([9, 8, 5]));
+        assert_eq!(balanced(360, [0; 3]), Some([10, 6, 6]));
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(1, []), Some([]));
         assert_eq!(balanced(2_147_483_647, [0, 0]), Some([2_147_483_647, 1]));
