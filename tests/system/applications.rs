@@ -8,7 +8,7 @@ use harness::{Cmd, Daemon, Lan, Sandbox};
 
 /// Two test hosts with their daemons, beside this machine.
 struct Hosts {
-    daemons: Vec<Daemon>,
+    _daemons: Vec<Daemon>,
     lan: Lan,
     sandbox: Sandbox,
 }
@@ -26,7 +26,7 @@ impl Hosts {
     fn new() -> Self {
         let (sandbox, lan) = (Sandbox::new(), Lan::new(2));
         Self {
-            daemons: lan.daemons(&sandbox),
+            _daemons: lan.daemons(&sandbox),
             lan,
             sandbox,
         }
@@ -39,7 +39,7 @@ impl Hosts {
             Placement::Alternating => rank % 2,
         };
         let hosts: Vec<_> = (0..ranks)
-            .map(|rank| self.daemons[host_of(rank)].host(1))
+            .map(|rank| format!("{}:1", self.lan[host_of(rank)].name()))
             .collect();
         let mpihost = self.sandbox.on(&self.lan.hosts()[0]).mpihost();
         mpihost
@@ -152,8 +152,6 @@ fn build_hpc_challenge(sandbox: &Sandbox) -> std::path::PathBuf {
         .words("hpcc/hpl/setup/Make.Linux_PII_CBLAS hpcc/hpl/Make.test")
         .succeeds();
     let compiler = format!("{} cc", sandbox.binary("mpihost").display());
-    // It still uses two names that MPI 3.0 replaced.
-    let renames = "-DMPI_Address=MPI_Get_address -DMPI_Type_struct=MPI_Type_create_struct";
     sandbox
         .command("make")
         .words("-C hpcc -j2 arch=test MPdir= MPinc= MPlib= LAlib=-lblas")
@@ -162,7 +160,7 @@ fn build_hpc_challenge(sandbox: &Sandbox) -> std::path::PathBuf {
             format!("LINKER={compiler}"),
             "LINKFLAGS=".to_owned(),
         ])
-        .arg(format!("CCFLAGS=$(HPL_DEFS) -O1 -w {renames}"))
+        .arg("CCFLAGS=$(HPL_DEFS) -O1 -w")
         .timeout(SLOW)
         .succeeds();
     sandbox.path("hpcc/hpcc")

@@ -49,8 +49,8 @@ fn describer(sandbox: &Sandbox, header: &Path) -> String {
            #include <cstddef>
            #include <cstdio>
            #include <typeinfo>
-           #define SHOW(name, type, value) \
-               std::printf("%s %s %lld\n", #name, typeid(__typeof__(type) *).name(), (long long)(value))
+           #define SHOW(symbol, type, value) \
+               std::printf("%s %s %lld\n", #symbol, typeid(__typeof__(type) *).name(), (long long)(value))
            int main() {{ {statements} }}"#
     )
 }
