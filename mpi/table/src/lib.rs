@@ -44,3 +44,16 @@ pub fn missing_calls() -> String {
     }
     table
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_exactly_the_missing_calls() {
+        let table = super::missing_calls();
+        let manual = include_str!("../../../docs/library.md");
+        assert!(
+            manual.contains(&format!("\n{table}\n")),
+            "docs/library.md needs this table:\n{table}"
+        );
+    }
+}
