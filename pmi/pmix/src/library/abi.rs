@@ -26,6 +26,7 @@ pub mod kind {
     pub const BOOL: u16 = 1;
     pub const STRING: u16 = 3;
     pub const SIZE: u16 = 4;
+    pub const UINT16: u16 = 13;
     pub const UINT32: u16 = 14;
     pub const PROC: u16 = 22;
     pub const INFO: u16 = 24;
@@ -37,7 +38,7 @@ pub mod kind {
     pub fn plain_size(kind: u16) -> Option<usize> {
         match kind {
             BOOL | 2 | 7 | 12 | 30 | 32 | 33 => Some(1),
-            8 | 13 => Some(2),
+            8 | UINT16 => Some(2),
             5 | 6 | 9 | 11 | UINT32 | 16 | 20 | RANK => Some(4),
             10 | 15 | 17 => Some(8),
             SIZE => Some(size_of::<usize>()),

@@ -30,6 +30,10 @@ impl Datum {
         Self::Plain(kind::BOOL, vec![1])
     }
 
+    pub fn u16(number: u16) -> Self {
+        Self::Plain(kind::UINT16, number.to_ne_bytes().into())
+    }
+
     pub fn u32(number: u32) -> Self {
         Self::Plain(kind::UINT32, number.to_ne_bytes().into())
     }
