@@ -1,15 +1,36 @@
 //! The port that ranks were told of, and the copying from it to the port that libpmix chooses.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
+
+use crate::strangers::Owners;
 
 /// A client names its world within this many bytes.
 const MAX_GREETING: usize = 4096;
 /// Clients greet at once, but a crowded host may be slow to run them.
 const GREETING_TIME: Duration = Duration::from_secs(60);
+/// How long callers wait when descriptors or threads have run out.
+const RESPITE: Duration = Duration::from_millis(20);
+
+/// Passes on each caller that is a process of `job`, for ever. No caller can make this fail.
+pub fn keep(listener: &TcpListener, job: &str, pass: impl Fn(Client) + Clone + Send + 'static) {
+    let owners = Owners::new(listener);
+    let hear = |socket: TcpStream| {
+        if owners.is_stranger(&socket) {
+            return Ok(());
+        }
+        let (job, pass) = (job.to_owned(), pass.clone());
+        background(move || Client::admit(socket, &job).into_iter().for_each(pass))
+    };
+    for socket in listener.incoming() {
+        if socket.and_then(hear).is_err() {
+            thread::sleep(RESPITE);
+        }
+    }
+}
 
 /// A connection from one of the job's processes.
 pub struct Client {
@@ -21,7 +42,7 @@ pub struct Client {
 
 impl Client {
     /// Reads until the peer has named a world of `job`. Anybody else is hung up on.
-    pub fn admit(mut socket: TcpStream, job: &str) -> Option<Self> {
+    fn admit(mut socket: TcpStream, job: &str) -> Option<Self> {
         socket.set_read_timeout(Some(GREETING_TIME)).ok()?;
         let (mut greeting, mut len) = (vec![0; MAX_GREETING], 0);
         let world = loop {
@@ -43,8 +64,7 @@ impl Client {
     }
 
     /// Copies both ways until either side hangs up.
-    pub fn join(self, server: SocketAddr) -> io::Result<()> {
-        let mut server = TcpStream::connect(server)?;
+    pub fn join(self, mut server: TcpStream) -> io::Result<()> {
         server.set_nodelay(true)?;
         self.socket.set_nodelay(true)?;
         server.write_all(&self.greeting)?;

@@ -9,6 +9,7 @@ mod daemon;
 mod gate;
 mod library;
 mod service;
+mod strangers;
 mod worlds;
 
 use std::ffi::OsString;

@@ -2,17 +2,18 @@
 
 use std::fs::DirBuilder;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock, mpsc};
 
 use pmi::exchange::{Alert, Answer};
-use pmi::{Rank, World};
+use pmi::{Place, Rank, World};
 
 use crate::daemon::Daemon;
-use crate::gate::{Client, background};
+use crate::gate::{self, Client, background};
 use crate::library::{self, Datum, Library, key};
+use crate::strangers::Key;
 use crate::worlds::{Member, Worlds};
 use crate::{Order, Report, Setup, server_name};
 
@@ -56,6 +57,7 @@ pub fn serve(setup: Setup, socket: UnixStream, listener: TcpListener) -> ! {
 }
 
 fn run(mut setup: Setup, listener: TcpListener) -> Result<(), Error> {
+    let gate = listener.local_addr()?.port();
     let inputs = gather_inputs(listener, &setup.job)?;
     // A stranger's connection must not make the job depend on libpmix.
     let mut early = Vec::new();
@@ -63,7 +65,7 @@ fn run(mut setup: Setup, listener: TcpListener) -> Result<(), Error> {
         early.push(inputs.recv().map_err(io::Error::other)?);
     }
     let processes = std::mem::replace(&mut setup.processes, Box::new(Vec::new))();
-    let mut service = Service::start(setup, &processes)?;
+    let mut service = Service::start(setup, &processes, gate)?;
     for input in early.into_iter().chain(inputs) {
         match input {
             Input::Order(order) => service.obey(order)?,
@@ -76,25 +78,14 @@ fn run(mut setup: Setup, listener: TcpListener) -> Result<(), Error> {
 
 fn gather_inputs(listener: TcpListener, job: &str) -> io::Result<mpsc::Receiver<Input>> {
     let (orders, inputs) = mpsc::channel();
-    let (clients, job) = (orders.clone(), Arc::<str>::from(job));
+    let (clients, job) = (orders.clone(), job.to_owned());
     background(move || {
         (shared().daemon).listen(|order| drop(orders.send(Input::Order(order))));
         library::exit_at_once()
     })?;
     listener.set_nonblocking(false)?;
-    background(move || {
-        let admit = |socket: io::Result<_>| {
-            let (socket, clients, job) = (socket?, clients.clone(), Arc::clone(&job));
-            background(move || {
-                if let Some(client) = Client::admit(socket, &job) {
-                    let _ = clients.send(Input::Client(client));
-                }
-            })
-        };
-        if let Err(cause) = listener.incoming().try_for_each(admit) {
-            (shared().daemon).report(&Report::Failed(Error::Io(cause).to_string()));
-        }
-    })?;
+    let pass = move |client| drop(clients.send(Input::Client(client)));
+    background(move || gate::keep(&listener, &job, pass))?;
     Ok(inputs)
 }
 
@@ -103,12 +94,14 @@ struct Service {
     library: Library,
     /// Where libpmix listens, once it has a world.
     address: Option<SocketAddr>,
+    /// What that port is locked with, if the kernel can lock it.
+    key: Option<Key>,
     /// Clients that have come before the news of their world.
     waiting: Vec<Client>,
 }
 
 impl Service {
-    fn start(setup: Setup, processes: &[u32]) -> Result<Self, Error> {
+    fn start(setup: Setup, processes: &[u32], gate: u16) -> Result<Self, Error> {
         let library = Library::load(processes)?;
         DirBuilder::new().mode(0o700).create(&setup.folder)?;
         let folder = || Datum::path(&setup.folder);
@@ -122,11 +115,20 @@ impl Service {
             (key::SERVER_FOLDER, folder()),
             (key::SYSTEM_FOLDER, folder()),
         ])?;
-        shared().daemon.report(&Report::Serving(library.describe()));
+        let key = Key::lock_ports(gate);
+        let server = match &key {
+            Ok(_) => library.describe(),
+            Err(cause) => format!(
+                "{}, on a port that is not locked: {cause}",
+                library.describe()
+            ),
+        };
+        shared().daemon.report(&Report::Serving(server));
         Ok(Self {
             setup,
             library,
             address: None,
+            key: key.ok(),
             waiting: Vec::new(),
         })
     }
@@ -159,13 +161,17 @@ impl Service {
         let Some(address) = self.address else {
             return Ok(());
         };
-        (self.waiting.extract_if(.., is_known)).try_for_each(|client| client.join(address))
+        let connect = || match &self.key {
+            Some(key) => key.connect(address),
+            None => TcpStream::connect(address),
+        };
+        (self.waiting.extract_if(.., is_known)).try_for_each(|client| client.join(connect()?))
     }
 
     fn add_world(&mut self, world: Arc<World>) -> Result<(), Error> {
         shared().worlds.add(Arc::clone(&world));
         let here: Vec<Rank> = world.ranks_on(self.setup.host).collect();
-        (self.library).register(&world.name, &here, self.describe(&world, &here))?;
+        (self.library).register(&world.name, &here, self.describe(&world))?;
         if let (None, Some(&rank)) = (self.address, here.first()) {
             let world = world.name.clone();
             self.address = Some(self.library.address(&Member { world, rank })?);
@@ -173,8 +179,8 @@ impl Service {
         Ok(())
     }
 
-    /// libpmix works out each rank's host and neighbours from the two maps.
-    fn describe(&self, world: &World, here: &[Rank]) -> Vec<(&'static str, Datum)> {
+    /// libpmix works out each host's ranks from the two maps.
+    fn describe(&self, world: &World) -> Vec<(&'static str, Datum)> {
         let worlds = &shared().worlds;
         let mut ranks = vec![Vec::new(); self.setup.host_names.len()];
         for (rank, place) in world.places.iter().enumerate() {
@@ -216,15 +222,31 @@ impl Service {
                 (key::PARENT, Datum::Member(parent)),
             ]);
         }
-        facts.extend(here.iter().map(|&rank| {
-            let program = Datum::u32(world.places[rank as usize].program);
-            let own = vec![
-                (key::RANK.into(), Datum::rank(rank)),
-                (key::PROGRAM.into(), program),
-            ];
-            (key::PROCESS_FACTS, Datum::Facts(own))
-        }));
+        facts.extend(self.describe_ranks(world));
         facts
+    }
+
+    /// Once a rank has any fact of its own, libpmix works none out from the maps.
+    fn describe_ranks(&self, world: &World) -> Vec<(&'static str, Datum)> {
+        let hosts = world.hosts();
+        let mut seen = vec![0u16; self.setup.host_names.len()];
+        let describe = |(rank, place): (Rank, &Place)| {
+            let host = place.host as usize;
+            let position = seen[host];
+            seen[host] = position.saturating_add(1);
+            let node = hosts.partition_point(|&other| other < place.host);
+            let own = [
+                (key::RANK, Datum::rank(rank)),
+                (key::PROGRAM, Datum::u32(place.program)),
+                (key::LOCAL_RANK, Datum::u16(position)),
+                (key::HOST_RANK, Datum::u16(position)),
+                (key::HOST_ID, Datum::u32(node.try_into().unwrap_or(0))),
+                (key::HOST_NAME, Datum::text(&self.setup.host_names[host])),
+            ];
+            let own = own.map(|(key, datum)| (key.into(), datum));
+            (key::PROCESS_FACTS, Datum::Facts(own.into()))
+        };
+        (0..).zip(&world.places).map(describe).collect()
     }
 
     fn alert(&self, alert: &Alert) {
