@@ -15,6 +15,11 @@ use wire::control::Needs;
 /// Linux reads no more than this of a `#!` line.
 const HEAD_LEN: u32 = 256;
 
+/// Our library, and MPICH under Debian's name and its own.
+const WITHOUT_PMIX: [&str; 3] = [crate::library::SONAME, "libmpich.so.12", "libmpi.so.12"];
+/// The section that our Rust crate puts in a program.
+const RUST_MARK: &str = ".mpiproxy";
+
 const MACHINES: [(u16, &str); 8] = [
     (abi::EM_X86_64, "x86_64"),
     (abi::EM_AARCH64, "aarch64"),
@@ -85,6 +90,7 @@ fn inspect_elf(file: File) -> Result<Inspection, elf::ParseError> {
         found.needs.interpreter = Some(text(name));
     }
 
+    found.needs.shuns_pmix = matches!(elf.section_header_by_name(RUST_MARK), Ok(Some(_)));
     let sections = elf.section_headers().clone();
     let section = |kind| sections.iter().find(|section| section.sh_type == kind);
     let strings = section(abi::SHT_DYNAMIC).and_then(|own| sections.get(own.sh_link as usize));
@@ -96,6 +102,7 @@ fn inspect_elf(file: File) -> Result<Inspection, elf::ParseError> {
     for entry in elf.dynamic()?.into_iter().flatten() {
         if entry.d_tag == abi::DT_NEEDED {
             let name = strings.get_raw(entry.d_val().try_into()?)?;
+            found.needs.shuns_pmix |= WITHOUT_PMIX.iter().any(|known| name == known.as_bytes());
             found.libraries.push(text(name));
         }
     }

@@ -113,7 +113,7 @@ impl Job {
             keeper: 0,
         };
         let here: Vec<Rank> = plan.ranks_on(index).map(|(rank, _)| rank).collect();
-        let stock = Stock::new(host.watcher(key), Arc::clone(&plan), index, host.cpus);
+        let stock = Stock::new(Arc::clone(&plan), index, host.cpus);
         let ranks = Ranks::new(
             host.watcher(key),
             stock,

@@ -100,6 +100,7 @@ impl Job {
         }
         for (program, mut command) in std::mem::take(&mut depot.commands) {
             command.set(JOB_VARIABLE.into(), plan.id.to_string().into());
+            (self.ranks.stock).offer_pmix(host.watcher(self.key), &command);
             let seats = plan.ranks_on(self.index).enumerate();
             let starts = seats
                 .filter(|(_, (_, place))| place.program == program)

@@ -41,6 +41,8 @@ pub struct Command {
     /// Each name occurs once.
     pub env: Vec<(OsString, OsString)>,
     pub directory: OsString,
+    /// Whether it is known not to call for PMIx.
+    pub shuns_pmix: bool,
 }
 
 impl Command {

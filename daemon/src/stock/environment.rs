@@ -60,9 +60,11 @@ impl Names {
             blake3::Hash::from(blake3::derive_key("mpiproxy: names for PMI", &plan.key)).to_hex();
         let parent = Some(Path::new(SHARED_MEMORY)).filter(|parent| parent.is_dir());
         let parent = parent.map_or_else(std::env::temp_dir, Path::to_owned);
+        // Whoever sees the folder on one host must not be able to take its name on the next.
+        let own = blake3::hash(format!("{words} {host}").as_bytes()).to_hex();
         Self {
             job: format!("{PREFIX}{}", &words[..24]),
-            folder: parent.join(format!("{PREFIX}{}-{host}", &words[24..40])),
+            folder: parent.join(format!("{PREFIX}{}", &own[..16])),
             fabric_key: format!("{:0>16}-{:0>16}", &words[40..52], &words[52..]),
         }
     }

@@ -29,15 +29,15 @@ pub struct Helper {
 
 impl Helper {
     /// A host without a loopback address still runs jobs that need no PMIx.
-    pub fn listen(watcher: Watcher<'_>, is_offered: bool) -> Self {
+    pub fn listen(&mut self, watcher: Watcher<'_>) {
         let listen = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
             watcher.watch(listener.as_fd(), Source::Pmix, Interest::READABLE)?;
             io::Result::Ok((listener.local_addr()?, listener))
         };
-        let mut helper = Self::default();
-        (helper.address, helper.listener) = is_offered.then(listen).and_then(Result::ok).unzip();
-        helper
+        if self.address.is_none() {
+            (self.address, self.listener) = listen().ok().unzip();
+        }
     }
 
     /// Whether an event can only be the first caller.
@@ -82,7 +82,7 @@ impl Helper {
     }
 
     pub fn send(&mut self, order: &Order) {
-        match self.is_wanted() {
+        match self.process.is_none() {
             true => self.early.extend(pmix::frame(order)),
             false => self.socket.send(&pmix::frame(order)),
         }

@@ -1,8 +1,8 @@
 //! What programs linked to stock MPICH and Open MPI need of their launcher: PMI on an inherited
 //! socket, PMIx on a loopback port, and the exchange between hosts that both share.
 //!
-//! Nobody can tell what a script will run, so every rank is offered both. Nothing more is spent
-//! until a rank takes one up.
+//! Nobody can tell what a script will run, so a rank is offered both, unless its program is known
+//! to have no use for the port. Nothing more is spent until a rank takes one up.
 
 mod environment;
 mod helper;
@@ -79,7 +79,7 @@ pub struct Stock {
 }
 
 impl Stock {
-    pub fn new(watcher: Watcher<'_>, plan: Arc<Plan>, host: HostIndex, cpus: u32) -> Self {
+    pub fn new(plan: Arc<Plan>, host: HostIndex, cpus: u32) -> Self {
         let names = environment::Names::new(&plan, host);
         let place = |place: &wire::rank::Place| pmi::Place {
             host: place.host,
@@ -95,7 +95,7 @@ impl Stock {
         Self {
             exchange: Exchange::new(host, host_names, &names.job, &world),
             is_crowded: world.ranks_on(host).count() > cpus as usize,
-            helper: Helper::listen(watcher, plan.master.is_none()),
+            helper: Helper::default(),
             worlds: vec![world],
             plan,
             host,
@@ -108,6 +108,13 @@ impl Stock {
             may_spawn: true,
             actions: VecDeque::new(),
             reports: Vec::new(),
+        }
+    }
+
+    /// Opens the PMIx port, if `command`, which is about to start, may call there.
+    pub fn offer_pmix(&mut self, watcher: Watcher<'_>, command: &Command) {
+        if !command.shuns_pmix && self.plan.master.is_none() {
+            self.helper.listen(watcher);
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Berth {
 impl Berth {
     /// The berth that the launcher has prepared, or else a world of one.
     pub fn find() -> Result<Self, AttachError> {
+        // The linker would drop what nothing refers to.
+        std::hint::black_box(&super::os::MARK);
         let Some(path) = env::var_os(REGION_VARIABLE) else {
             if let Some(berth) = launcher::join()? {
                 return Ok(berth);

@@ -5,6 +5,10 @@ use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::{io, ptr};
 
+/// By this section a daemon knows a program that has this crate built in, and opens no PMIx port.
+#[unsafe(link_section = ".mpiproxy")]
+pub static MARK: u8 = 1;
+
 /// Runs `spawn` with all signals blocked. A thread that it starts inherits that, and so never runs
 /// the program's handlers.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {

@@ -157,6 +157,8 @@ pub struct Needs {
     pub glibc: Option<(u32, u32)>,
     /// It is text without `#!`, which the shell runs.
     pub shell: bool,
+    /// It is linked to our library or to MPICH, and so will not call for PMIx.
+    pub shuns_pmix: bool,
 }
 
 /// A staged file or folder.
