@@ -82,8 +82,7 @@ pub fn failure_of(process: Process) -> Alert {
 
 /// The variables that lead a job's processes on `host` to the server at `address`.
 ///
-/// libpmix would say what to set, but is not loaded yet. These suit versions 3 to 6. Without an
-/// address a program fails to initialize, rather than run as a world of its own.
+/// libpmix would say what to set, but is not loaded yet. These suit versions 3 to 6.
 pub fn job_variables(
     job: &str,
     host: Host,

@@ -4,6 +4,7 @@ pub const AFFECTED: &str = "pmix.evproc";
 pub const FOLDER: &str = "pmix.tmpdir";
 pub const GROUP_CONTEXT: &str = "pmix.grp.ctxid";
 pub const GROUP_DATA: &str = "pmix.grp.endpt";
+pub const GROUP_IS_LOCAL: &str = "pmix.grp.lcl";
 pub const GROUP_MEMBERS: &str = "pmix.grp.mbrs";
 pub const GROUP_NEW_MEMBERS: &str = "pmix.grp.add";
 pub const GROUP_WANTS_CONTEXT: &str = "pmix.grp.actxid";

@@ -392,6 +392,10 @@ unsafe extern "C" fn group(
     if datum::find(&facts, key::GROUP_NEW_MEMBERS).is_some() {
         return status::NOT_SUPPORTED;
     }
+    // Promised a callback here, libpmix 5.0 asks twice, and the second answer finds freed memory.
+    if operation != abi::GROUP_CONSTRUCT && datum::is_set(&facts, key::GROUP_IS_LOCAL) {
+        return status::DONE_ALREADY;
+    }
     let data = match datum::find(&facts, key::GROUP_DATA) {
         Some(Datum::Blob(data)) => data.clone(),
         _ => Vec::new(),
