@@ -163,7 +163,7 @@ impl<'a> Setting<'a> {
             args,
             env: self.env.into_iter().collect(),
             directory: self.directory.into(),
-            shuns_pmix: needs.shuns_pmix,
+            pmix: needs.pmix,
         }
     }
 

@@ -10,13 +10,11 @@ use elf::endian::AnyEndian;
 use elf::gnu_symver::VerNeedIterator;
 use elf::string_table::StringTable;
 use elf::{ElfStream, abi};
-use wire::control::Needs;
+use wire::control::{Needs, PmixUse};
 
 /// Linux reads no more than this of a `#!` line.
 const HEAD_LEN: u32 = 256;
 
-/// Our library, and MPICH under Debian's name and its own.
-const WITHOUT_PMIX: [&str; 3] = [crate::library::SONAME, "libmpich.so.12", "libmpi.so.12"];
 /// The section that our Rust crate puts in a program.
 const RUST_MARK: &str = ".mpiproxy";
 
@@ -90,7 +88,9 @@ fn inspect_elf(file: File) -> Result<Inspection, elf::ParseError> {
         found.needs.interpreter = Some(text(name));
     }
 
-    found.needs.shuns_pmix = matches!(elf.section_header_by_name(RUST_MARK), Ok(Some(_)));
+    if let Ok(Some(_)) = elf.section_header_by_name(RUST_MARK) {
+        found.needs.pmix = PmixUse::Never;
+    }
     let sections = elf.section_headers().clone();
     let section = |kind| sections.iter().find(|section| section.sh_type == kind);
     let strings = section(abi::SHT_DYNAMIC).and_then(|own| sections.get(own.sh_link as usize));
@@ -102,7 +102,7 @@ fn inspect_elf(file: File) -> Result<Inspection, elf::ParseError> {
     for entry in elf.dynamic()?.into_iter().flatten() {
         if entry.d_tag == abi::DT_NEEDED {
             let name = strings.get_raw(entry.d_val().try_into()?)?;
-            found.needs.shuns_pmix |= WITHOUT_PMIX.iter().any(|known| name == known.as_bytes());
+            found.needs.pmix = pmix_use_of(name).unwrap_or(found.needs.pmix);
             found.libraries.push(text(name));
         }
     }
@@ -117,6 +117,13 @@ fn inspect_elf(file: File) -> Result<Inspection, elf::ParseError> {
             .max();
     }
     Ok(found)
+}
+
+fn pmix_use_of(library: &[u8]) -> Option<PmixUse> {
+    // Since Open MPI 3 that is the version of its C and Fortran libraries alike.
+    let is_open_mpi = library.starts_with(b"libmpi") && library.ends_with(b".so.40");
+    let is_ours = library == crate::library::SONAME.as_bytes();
+    (is_ours.then_some(PmixUse::Never)).or(is_open_mpi.then_some(PmixUse::Surely))
 }
 
 fn text(bytes: &[u8]) -> OsString {

@@ -21,7 +21,7 @@ use rustix::net::{
 };
 use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
-use wire::control::Status;
+use wire::control::{PmixUse, Status};
 
 pub use descendants::descendants_of;
 pub use system::{fork, glibc_version, raise_file_limit, reserve_descriptors};
@@ -41,8 +41,7 @@ pub struct Command {
     /// Each name occurs once.
     pub env: Vec<(OsString, OsString)>,
     pub directory: OsString,
-    /// Whether it is known not to call for PMIx.
-    pub shuns_pmix: bool,
+    pub pmix: PmixUse,
 }
 
 impl Command {

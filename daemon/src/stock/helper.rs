@@ -28,16 +28,20 @@ pub struct Helper {
 }
 
 impl Helper {
-    /// A host without a loopback address still runs jobs that need no PMIx.
-    pub fn listen(&mut self, watcher: Watcher<'_>) {
-        let listen = || {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            watcher.watch(listener.as_fd(), Source::Pmix, Interest::READABLE)?;
-            io::Result::Ok((listener.local_addr()?, listener))
-        };
+    /// Opens the port, unless that has been done.
+    pub fn listen(&mut self, watcher: Watcher<'_>) -> io::Result<()> {
         if self.address.is_none() {
-            (self.address, self.listener) = listen().ok().unzip();
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let address = listener.local_addr()?;
+            // Binding works on an interface that is down, where callers would wait for minutes.
+            let is_up = |own: &if_addrs::Interface| own.ip() == address.ip() && own.is_oper_up();
+            if if_addrs::get_if_addrs().is_ok_and(|all| !all.iter().any(is_up)) {
+                return Err(io::ErrorKind::NetworkDown.into());
+            }
+            watcher.watch(listener.as_fd(), Source::Pmix, Interest::READABLE)?;
+            (self.address, self.listener) = (Some(address), Some(listener));
         }
+        Ok(())
     }
 
     /// Whether an event can only be the first caller.

@@ -7,6 +7,7 @@
 mod environment;
 mod helper;
 mod litter;
+mod offer;
 mod pieces;
 mod socket;
 mod spawn;
@@ -72,6 +73,8 @@ pub struct Stock {
     commands: Vec<(u32, Command)>,
     is_crowded: bool,
     is_used: bool,
+    /// Whether the user has been told why ranks may have run alone.
+    has_warned: bool,
     /// Whether the keeper still takes new processes.
     pub may_spawn: bool,
     pub actions: VecDeque<Action>,
@@ -105,16 +108,10 @@ impl Stock {
             members: BTreeMap::new(),
             commands: Vec::new(),
             is_used: false,
+            has_warned: false,
             may_spawn: true,
             actions: VecDeque::new(),
             reports: Vec::new(),
-        }
-    }
-
-    /// Opens the PMIx port, if `command`, which is about to start, may call there.
-    pub fn offer_pmix(&mut self, watcher: Watcher<'_>, command: &Command) {
-        if !command.shuns_pmix && self.plan.master.is_none() {
-            self.helper.listen(watcher);
         }
     }
 
@@ -186,7 +183,9 @@ impl Stock {
         let Some(member) = self.members.remove(&process) else {
             return MpiState::Unused;
         };
-        if member.uses_pmix && member.state == MpiState::Active {
+        if !member.uses_pmix {
+            self.note_absence(process);
+        } else if member.state == MpiState::Active {
             self.announce_failure(process);
         }
         member.state

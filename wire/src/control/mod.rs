@@ -18,7 +18,7 @@ pub use packet::{
     credit_cost,
 };
 pub use plan::{
-    Binding, Contact, Exec, Input, InputKind, JobId, Needs, Plan, Program, Shipment, Stdin,
+    Binding, Contact, Exec, Input, InputKind, JobId, Needs, Plan, PmixUse, Program, Shipment, Stdin,
 };
 pub use tree::{Hop, HostIndex, To, Tree};
 

@@ -157,8 +157,19 @@ pub struct Needs {
     pub glibc: Option<(u32, u32)>,
     /// It is text without `#!`, which the shell runs.
     pub shell: bool,
-    /// It is linked to our library or to MPICH, and so will not call for PMIx.
-    pub shuns_pmix: bool,
+    pub pmix: PmixUse,
+}
+
+/// Whether a program will call for PMIx, as far as its file shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PmixUse {
+    /// It is linked to our library.
+    Never,
+    /// A script may run anything, and MPICH can be built for PMIx.
+    #[default]
+    Maybe,
+    /// It is linked to Open MPI.
+    Surely,
 }
 
 /// A staged file or folder.
