@@ -15,5 +15,6 @@ mod plain;
 mod qemu;
 mod scale;
 mod standard_abi;
+mod stock;
 mod test_hosts;
 mod waiting;

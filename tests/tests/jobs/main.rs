@@ -3,6 +3,7 @@
 mod detached;
 mod endings;
 mod fidelity;
+mod pmi;
 mod shipping;
 mod staging;
 mod streams;
