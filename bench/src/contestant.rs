@@ -146,6 +146,12 @@ impl Contestant {
         program
     }
 
+    /// Adds the settings that choose a peer's transport.
+    pub fn tune(&self, arena: &Arena<'_>, command: Cmd) -> Cmd {
+        let settings = self.transport.iter().chain(transports_of(arena));
+        settings.fold(command, |command, (name, value)| command.env(name, value))
+    }
+
     /// The command that runs `program` as `ranks` ranks. Ours gets no setting; peers get their best.
     pub fn launch(
         &self,
@@ -178,9 +184,7 @@ impl Contestant {
                 ),
         };
         if self.family != Family::Ours {
-            for (name, value) in self.transport.iter().chain(transports_of(arena)) {
-                command = command.env(name, value);
-            }
+            command = self.tune(arena, command);
         }
         let host_flag = if self.family == Family::Mpich {
             "-hosts"

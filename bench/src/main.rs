@@ -5,6 +5,7 @@ mod arena;
 mod contestant;
 mod race;
 mod report;
+mod stock;
 mod suites;
 
 use std::error::Error;

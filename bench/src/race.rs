@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use harness::Sandbox;
+use harness::{Cmd, Sandbox};
 
 use crate::arena::{Arena, Place};
 use crate::contestant::{Contestant, OURS};
@@ -33,6 +33,9 @@ pub fn run(
     rounds: usize,
     sandbox: &Sandbox,
 ) -> Vec<Vec<Figure>> {
+    if suite.name.starts_with("stock-") {
+        return vec![crate::stock::run(suite, peers, rounds, sandbox)];
+    }
     let arena = Arena::new(suite.place, sandbox);
     let peers = if suite.place == Place::Relayed {
         &[]
@@ -103,7 +106,9 @@ fn time(
     sandbox: &Sandbox,
 ) -> Result<Vec<f64>, String> {
     if suite.rows[0].work == START {
-        return time_start(suite.ranks, contestant, arena, sandbox).map(|time| vec![time]);
+        let program = contestant.compile(sandbox, "bench/programs/start.c");
+        let command = contestant.launch(arena, suite.ranks, None, &program);
+        return time_start(suite.ranks, &command).map(|time| vec![time]);
     }
     let program = contestant.compile(sandbox, "bench/programs/messages.c");
     let cases: Vec<_> = suite
@@ -135,14 +140,8 @@ fn time(
         .ok_or_else(|| first_lines(&output.stderr))
 }
 
-fn time_start(
-    ranks: usize,
-    contestant: &Contestant,
-    arena: &Arena<'_>,
-    sandbox: &Sandbox,
-) -> Result<f64, String> {
-    let program = contestant.compile(sandbox, "bench/programs/start.c");
-    let mut command = contestant.launch(arena, ranks, None, &program).to_std();
+pub fn time_start(ranks: usize, command: &Cmd) -> Result<f64, String> {
+    let mut command = command.to_std();
     let once = |_| {
         let start = Instant::now();
         let output = command.output().map_err(|error| error.to_string())?;
@@ -162,7 +161,7 @@ fn first_lines(text: &str) -> String {
     text.lines().take(4).collect::<Vec<_>>().join(" / ")
 }
 
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]

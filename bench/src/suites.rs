@@ -165,6 +165,8 @@ pub fn all() -> Vec<Suite> {
         ),
         suite("start-one-host", OneHost, 4, [row(START, &[0], 15.0)]),
         suite("start-two-hosts", TwoHosts, 4, [row(START, &[0], 12.0)]),
+        suite("stock-one-host", OneHost, 2, [row(START, &[0], 1.0)]),
+        suite("stock-two-hosts", TwoHosts, 2, [row(START, &[0], 1.0)]),
         suite("wide-sizes-one-host", OneHost, 2, sweep()),
         suite("wide-sizes-two-hosts", TwoHosts, 2, sweep()),
         suite("wide-patterns-one-host", OneHost, 2, patterns()),
