@@ -8,6 +8,7 @@ pub mod carrier;
 pub mod files;
 pub mod folders;
 mod front;
+pub mod gauge;
 mod host;
 mod job;
 mod journal;

@@ -15,6 +15,9 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 fn main() -> ExitCode {
+    if let Some(status) = mpiproxy::gauge::run_if_called() {
+        return status;
+    }
     let options = Options::parse();
     let level = env_logger::Env::new().filter_or("MPIPROXY_LOG", "info");
     env_logger::Builder::from_env(level)

@@ -1,5 +1,6 @@
 //! Runs MPI programs on one machine or a cluster of mpiproxy daemons.
 
+pub mod bench;
 pub mod client;
 pub mod hosts;
 pub mod inspect;

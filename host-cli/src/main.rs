@@ -8,6 +8,9 @@ use std::process::ExitCode;
 use mpihost::client;
 
 fn main() -> ExitCode {
+    if let Some(status) = mpiproxy::gauge::run_if_called() {
+        return status;
+    }
     command::run(std::env::args_os().collect()).unwrap_or_else(|error| report(&error))
 }
 

@@ -4,6 +4,7 @@
 
 mod applications;
 mod bad_networks;
+mod bench;
 mod build_tools;
 mod cluster;
 mod examples;

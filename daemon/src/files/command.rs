@@ -11,6 +11,7 @@ use rustix::fs::Access;
 use wire::control::{Fault, Needs, Plan, Program};
 
 use super::inspect;
+use crate::gauge;
 use crate::keeper::Command;
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
@@ -93,6 +94,10 @@ impl<'a> Setting<'a> {
     /// Finds a program that the client has not described.
     pub fn find(&self) -> Result<(PathBuf, Needs), Fault> {
         let command = &self.program.command;
+        if command == gauge::COMMAND {
+            // Keepers are forks of the daemon, so this holds even after an upgrade has replaced it.
+            return Ok(("/proc/self/exe".into(), Needs::default()));
+        }
         let name = command.display();
         let path = if command.as_bytes().contains(&b'/') {
             let bases = self.caller_directory.into_iter().chain([&*self.directory]);
@@ -151,7 +156,8 @@ impl<'a> Setting<'a> {
         // Programs find their own files by this name, so it must lead to them.
         let command = &self.program.command;
         let on_path = || self.look_up(command, self.job_path()).as_ref() == Some(&path);
-        let as_typed = self.directory.join(command) == path || on_path();
+        let as_typed =
+            self.directory.join(command) == path || command == gauge::COMMAND || on_path();
         let (path, mut args) = match (needs.shell, as_typed) {
             (true, _) => ("/bin/sh".into(), vec!["sh".into(), path.into()]),
             (false, true) => (path.into(), vec![command.clone()]),

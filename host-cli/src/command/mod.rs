@@ -1,5 +1,6 @@
 //! The subcommands: their arguments, and a file for what each does.
 
+mod bench;
 mod cc;
 mod cluster;
 mod exec;
@@ -60,6 +61,8 @@ enum Command {
     Ps(inspect::ps::Arguments),
     /// Show what each rank of a job waits for, and name a deadlock
     Why(inspect::why::Arguments),
+    /// Measure launch time, latency, bandwidth and collectives, and point out what is slow
+    Bench(bench::Arguments),
     /// Make a cluster key
     Keygen(keygen::Arguments),
     /// Print completions for a shell
@@ -105,6 +108,7 @@ pub fn run(mut words: Vec<OsString>) -> Result<ExitCode> {
         Command::Hosts(arguments) => inspect::hosts::run(&arguments),
         Command::Ps(arguments) => inspect::ps::run(&arguments),
         Command::Why(arguments) => inspect::why::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Keygen(arguments) => keygen::run(arguments),
         Command::Completions { shell } => manuals::print_completions(shell),
     }
