@@ -130,6 +130,9 @@ pub fn place([from, to]: [&str; 2]) -> String {
 /// One test's figures by sender and receiver.
 pub type Grid<'a> = BTreeMap<[&'a str; 2], f64>;
 
+/// The pair that made a sweep, and its figures by size.
+pub type Curve<'a> = ([&'a str; 2], Vec<(u64, f64)>);
+
 impl Results {
     pub(super) fn new(quick: bool, hosts: Vec<Host>) -> Self {
         Self {
@@ -174,8 +177,8 @@ impl Results {
         grid
     }
 
-    /// Sizes and figures of a sweep, for each pair that made one: those within a host first.
-    pub(super) fn curves(&self, test: Test) -> Vec<([&str; 2], Vec<(u64, f64)>)> {
+    /// Those within a host come first.
+    pub(super) fn curves(&self, test: Test) -> Vec<Curve<'_>> {
         let mut curves = BTreeMap::<_, Vec<_>>::new();
         for (subject, value) in self.of(test) {
             if let Some(pair) = subject.pair() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Comparison;
-use super::results::{Results, Test, place};
+use super::results::{Curve, Results, Test, place};
 use super::tables::{self, Table};
 use crate::terminal::{self, printable};
 
@@ -40,7 +40,7 @@ fn table(table: Table) -> String {
 /// A table for each sweep, with its bandwidths as bars.
 fn plots(results: &Results) -> Vec<Table> {
     let latencies: BTreeMap<_, _> = results.curves(Test::LatencyBySize).into_iter().collect();
-    let plot = |(pair, points): ([&str; 2], Vec<(u64, f64)>)| {
+    let plot = |(pair, points): Curve<'_>| {
         let peak = points.iter().map(|point| point.1).fold(0.0, f64::max);
         let row = |&(bytes, bandwidth): &(u64, f64)| {
             let mut latencies = latencies.get(&pair).into_iter().flatten();

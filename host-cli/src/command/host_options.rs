@@ -64,7 +64,6 @@ impl HostOptions {
         Connection {
             key_file: self.key_file.clone(),
             dead_after: self.dead_after.unwrap_or(defaults.dead_after),
-            ..defaults
         }
     }
 }

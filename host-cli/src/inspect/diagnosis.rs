@@ -174,11 +174,12 @@ fn held(job: &JobView, first: &Look, second: &Look) -> Waits {
 
 /// The ranks that could finish one of the operations that `wait` is for.
 fn awaited_peers(job: &JobView, wait: &Wait) -> RankSet {
+    let one = |run| vec![run];
     let runs = |operation: &inspect::Operation| match operation.peer {
-        Some(peer) => vec![peer..peer.saturating_add(1)],
+        Some(peer) => one(peer..peer.saturating_add(1)),
         None => (wait.communicator(operation.context))
             .filter(|communicator| !communicator.members.is_empty())
-            .map_or(vec![0..job.size], |found| found.members.runs().to_vec()),
+            .map_or(one(0..job.size), |found| found.members.runs().to_vec()),
     };
     wait.awaited().flat_map(runs).collect()
 }

@@ -110,8 +110,8 @@ impl Diagnosis {
         };
         let mut groups = Vec::new();
         let mut left: Vec<_> = self.ranks.iter().collect();
-        let passes: [(&dyn Fn(&RankState) -> String, usize); 3] =
-            [(&plain, 2), (&relative, 4), (&plain, 1)];
+        type Describe<'a> = &'a dyn Fn(&RankState) -> String;
+        let passes: [(Describe<'_>, usize); 3] = [(&plain, 2), (&relative, 4), (&plain, 1)];
         for (describe, fewest) in passes {
             let mut alike = BTreeMap::<String, Vec<_>>::new();
             for state in std::mem::take(&mut left) {
