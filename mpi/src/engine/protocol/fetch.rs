@@ -43,7 +43,8 @@ impl Protocol {
         if let Some(dead) = offer.spoiled_by {
             self.requests[receive].outcome.failure = Some(Failure::Dead(dead));
         }
-        match offer.address {
+        // A message to oneself is copied at once, whatever its length and layout.
+        match offer.address.or((from == self.rank).then_some(0)) {
             Some(address) => self.copies.push_back(Copy::Read {
                 from,
                 receive,
