@@ -34,6 +34,8 @@ pub struct Library {
     pub ops: Ops,
     pub groups: Table<GroupHandle, (Group, Option<Rc<Session>>)>,
     pub requests: Table<RequestHandle, Operation>,
+    /// How many requests have been started.
+    pub turns: Cell<u64>,
     pub messages: Table<MessageHandle, Message>,
     pub sessions: Table<SessionHandle, Rc<Session>>,
     pub attributes: Attributes,
@@ -96,6 +98,7 @@ impl Library {
             ops: Default::default(),
             groups: Default::default(),
             requests: Default::default(),
+            turns: Cell::new(0),
             messages: Default::default(),
             sessions: Default::default(),
             attributes: Default::default(),

@@ -42,11 +42,16 @@ impl<'a> List<'a> {
     }
 
     #[inline]
-    fn stage(self, library: &Library, index: usize) -> Result<Stage> {
-        library.stage(match self {
+    fn handle(self, index: usize) -> RequestHandle {
+        match self {
             Self::Ending(cells) => cells[index].get(),
             Self::Looking(handles) => handles[index],
-        })
+        }
+    }
+
+    #[inline]
+    fn stage(self, library: &Library, index: usize) -> Result<Stage> {
+        library.stage(self.handle(index))
     }
 
     #[inline(always)]
@@ -79,6 +84,21 @@ impl<'a> List<'a> {
             .transpose()
     }
 
+    /// The complete request that was started first, given the first in the list. Taking that one
+    /// would starve the list's end, and hand a pool of receives its messages out of order.
+    fn oldest_complete(self, library: &Library, first: usize) -> Result<usize> {
+        let mut oldest = (library.turn(self.handle(first))?, first);
+        for index in first + 1..self.len() {
+            if oldest.0 == 0 {
+                break;
+            }
+            if self.stage(library, index)? == Stage::Complete {
+                oldest = oldest.min((library.turn(self.handle(index))?, index));
+            }
+        }
+        Ok(oldest.1)
+    }
+
     fn any(
         self,
         library: &Library,
@@ -91,7 +111,8 @@ impl<'a> List<'a> {
         let found = self.first_complete(library, patience)?;
         flag.set(found.is_some().into());
         match found {
-            Some(Some(index)) => {
+            Some(Some(first)) => {
+                let index = self.oldest_complete(library, first)?;
                 position.set(int(index)?)?;
                 self.report(library, index)?.store(status)
             }

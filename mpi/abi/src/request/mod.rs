@@ -28,6 +28,8 @@ pub struct Operation {
     activity: Activity,
     /// Whose handler hears of a failure.
     comm: Option<Rc<Comm>>,
+    /// How many operations had been started before it.
+    turn: u64,
     /// Starts a persistent request.
     start: Option<Rc<dyn Fn() -> Result<Activity>>>,
 }
@@ -129,6 +131,7 @@ impl Library {
             activity => self.requests.insert(Operation {
                 activity,
                 comm,
+                turn: self.next_turn(),
                 start: None,
             }),
         }
@@ -143,8 +146,22 @@ impl Library {
         self.requests.insert(Operation {
             activity: Activity::Inactive,
             comm: Some(comm),
+            turn: 0,
             start: Some(Rc::new(move || start().map(A::into))),
         })
+    }
+
+    #[inline(always)]
+    fn next_turn(&self) -> u64 {
+        self.turns.replace(self.turns.get() + 1)
+    }
+
+    /// Lower for a request that was started earlier, and 0 for one that was complete at once.
+    fn turn(&self, handle: RequestHandle) -> Result<u64> {
+        match handle {
+            DONE => Ok(0),
+            _ => self.requests.with(handle, |operation| operation.turn),
+        }
     }
 
     #[inline]
@@ -253,9 +270,10 @@ fn startall(library: &Library, count: i32, requests: Out<RequestHandle>) -> Resu
         let start =
             start.ok_or_else(|| error!(Request, "the request is active, or not persistent"));
         let activity = library.blame(comm.as_ref(), start.and_then(|start| start()))?;
-        library
-            .requests
-            .with(handle, |operation| operation.activity = activity)?;
+        library.requests.with(handle, |operation| {
+            operation.activity = activity;
+            operation.turn = library.next_turn();
+        })?;
     }
     Ok(())
 }
