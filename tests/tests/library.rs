@@ -76,28 +76,8 @@ fn lines_printed_before_a_crash_are_not_lost() {
 }
 
 #[test]
-fn a_send_to_oneself_is_cancelled_on_the_spot() {
-    let sandbox = Sandbox::new();
-    let program = sandbox.compile_text(
-        "cancel",
-        r#"#include <mpi.h>
-           #include <stdio.h>
-           int main(void) {
-               int over = 0, cancelled = 0, found = 0;
-               MPI_Request request;
-               MPI_Status status;
-               MPI_Init(0, 0);
-               MPI_Issend(0, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
-               MPI_Cancel(&request);
-               MPI_Test(&request, &over, &status);
-               if (over) MPI_Test_cancelled(&status, &cancelled);
-               MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, &status);
-               printf("cancelled %d, found %d\n", cancelled, found);
-               return MPI_Finalize();
-           }"#,
-    );
-    let output = sandbox.mpihost().words("exec -n 1").arg(program).succeeds();
-    assert_eq!(output.stdout, "cancelled 1, found 0\n");
+fn what_the_standard_leaves_open_is_as_the_manual_says() {
+    passes("choices");
 }
 
 fn ends_with(statements: &str, status: i32, message: &str) {

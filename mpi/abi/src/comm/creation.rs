@@ -15,6 +15,8 @@ use crate::library::Library;
 
 exports!("creation");
 
+const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+
 /// Stores in `new` what `make` makes from `parent`.
 pub(super) fn derive<C: Into<Option<Communicator>>>(
     library: &Library,
@@ -119,9 +121,9 @@ fn comm_split_type(
     new: Out<CommHandle>,
 ) -> Result<()> {
     derive(library, comm, new, |comm| {
-        let hints = info::read(hints)?;
+        let (handle, hints) = (hints, info::read(hints)?);
         let names_host = matches!(
-            hints.get("mpi_hw_resource_type"),
+            hints.get(RESOURCE_KEY),
             Some(b"mpi_shared_memory" | b"host")
         );
         let set = hints
@@ -138,6 +140,10 @@ fn comm_split_type(
             (MPI_UNDEFINED, _) => None,
             _ => return Err(error!(Arg, "{kind} is not a split type")),
         };
+        // The standard has an unguided split say which resource it chose.
+        if kind == MPI_COMM_TYPE_HW_UNGUIDED && color.is_some() {
+            info::report(handle, RESOURCE_KEY, "host")?;
+        }
         comm.split(color, key)
     })
 }

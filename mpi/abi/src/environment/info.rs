@@ -34,6 +34,14 @@ pub fn read(handle: InfoHandle) -> Result<Info> {
     }
 }
 
+/// Answers in the hints that a call was given, if they can be changed.
+pub fn report(handle: InfoHandle, key: &str, value: &str) -> Result<()> {
+    match handle {
+        MPI_INFO_NULL | MPI_INFO_ENV => Ok(()),
+        _ => locked(&INFOS).with(handle, |info| info.set(key.as_bytes(), value.as_bytes()))?,
+    }
+}
+
 fn look<T>(handle: InfoHandle, visit: impl FnOnce(&Info) -> T) -> Result<T> {
     match handle {
         MPI_INFO_ENV => Ok(visit(&ENVIRONMENT)),
