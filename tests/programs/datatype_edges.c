@@ -132,6 +132,12 @@ static void a_type_with_two_names_gives_the_one_that_mpich_does(void) {
     CHECK(strcmp(name, "MPI_C_COMPLEX") == 0);
 }
 
+static void an_empty_message_needs_no_type(void) {
+    MPI_Status status;
+    MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, rank, 9, NULL, 0, MPI_DATATYPE_NULL, rank, 9, WORLD, &status);
+    CHECK(status.MPI_TAG == 9);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -145,6 +151,7 @@ int main(int argc, char **argv) {
     long_doubles_reduce_as_c_computes_them();
     absolute_addresses_work_from_the_bottom();
     a_type_with_two_names_gives_the_one_that_mpich_does();
+    an_empty_message_needs_no_type();
     if (rank == 0) puts("all hold");
     return MPI_Finalize();
 }

@@ -16,7 +16,7 @@ use mpi::datatype::Datatype;
 use mpi::{Error, Result, ensure, error};
 
 use self::recipe::Recipe;
-use crate::constants::{MPI_COMBINER_NAMED, MPI_IN_PLACE};
+use crate::constants::{MPI_COMBINER_NAMED, MPI_DATATYPE_NULL, MPI_IN_PLACE};
 use crate::handle::{DatatypeHandle, Table};
 use crate::library::Library;
 
@@ -177,6 +177,10 @@ pub unsafe fn message(
         len: i64,
         handle: DatatypeHandle,
     ) -> Result<Buffer> {
+        // An empty message needs no type, and programs written for MPICH give it none.
+        if len == 0 && handle == MPI_DATATYPE_NULL {
+            return Ok(Buffer::empty());
+        }
         let len = self::count(len)?;
         // SAFETY: passed on from the caller.
         unsafe { elements(buf, len, &committed(library, handle)?) }
