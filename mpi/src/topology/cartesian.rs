@@ -145,12 +145,14 @@ pub fn balance_dimensions(nodes: u32, lengths: &mut [u32]) -> Result<()> {
 
 /// Tries each way to write `rest` as at most `axes` falling factors out of `divisors`, and keeps in
 /// `best` the first with the least gap between its longest and shortest axis, and of those, as in
-/// MPICH, with the longest shortest one.
+/// MPICH, the one whose short axes are longest.
 fn factorize(rest: u32, axes: usize, divisors: &[u32], chosen: &mut Vec<u32>, best: &mut Vec<u32>) {
     let all_axes = axes + chosen.len();
     let unevenness = |factors: &[u32]| {
-        let shortest = *factors.get(all_axes - 1).unwrap_or(&1);
-        (factors[0] - shortest, std::cmp::Reverse(shortest))
+        let gap = factors[0] - factors.get(all_axes - 1).unwrap_or(&1);
+        let rising: Vec<_> = factors.iter().rev().copied().collect();
+        // Fewer factors leave more axes of length 1.
+        (gap, std::cmp::Reverse((factors.len(), rising)))
     };
     if rest == 1 {
         if best.is_empty() || unevenness(chosen) < unevenness(best) {
@@ -185,6 +187,7 @@ mod tests {
         assert_eq!(balanced(72, [0, 0]), Some([9, 8]));
         assert_eq!(balanced(16, [0; 3]), Some([4, 2, 2]));
         assert_eq!(balanced(360, [0; 3]), Some([10, 6, 6]));
+        assert_eq!(balanced(98_784, [0; 5]), Some([14, 14, 9, 8, 7]));
         assert_eq!(balanced(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(balanced(1, []), Some([]));
         assert_eq!(balanced(2_147_483_647, [0, 0]), Some([2_147_483_647, 1]));
