@@ -104,6 +104,27 @@ impl Bell {
         }
     }
 
+    /// Shows the other seats where this one runs.
+    pub fn note_cpu(&self, cpu: usize) {
+        let (word, value) = (
+            &self.region.seat(self.seat).cpu,
+            u32::try_from(cpu + 1).unwrap_or(0),
+        );
+        // Senders keep this line cached, so it is written only for news.
+        if word.load(Relaxed) != value {
+            word.store(value, Relaxed);
+        }
+    }
+
+    /// Where the other ranks that are in MPI last waited.
+    pub fn others_cpus(&self) -> impl Iterator<Item = usize> {
+        let others = (0..self.region.ranks()).filter(|&seat| seat != self.seat);
+        let seats = others.map(|seat| self.region.seat(seat));
+        seats
+            .filter(|seat| seat.phase() == Phase::Active)
+            .filter_map(|seat| (seat.cpu.load(Relaxed) as usize).checked_sub(1))
+    }
+
     /// Marks the seat as aborted and wakes the daemon, which would not see this process exit if a
     /// script had started it.
     pub fn announce_abort(&self, code: i32) {

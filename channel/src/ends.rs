@@ -87,13 +87,24 @@ impl Ends {
     }
 
     #[inline]
-    pub fn outgoing(&mut self, to: usize) -> &mut Outgoing {
-        self.outgoing[to].get_or_insert_with(|| open_outgoing(&self.region, self.seat, to))
+    pub fn opened_to(&self, to: usize) -> Option<&Outgoing> {
+        self.outgoing[to].as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn outgoing(&mut self, to: usize) -> &mut Outgoing {
+        match &mut self.outgoing[to] {
+            Some(end) => end,
+            vacant => open_outgoing(&self.region, self.seat, to, vacant),
+        }
+    }
+
+    #[inline(always)]
     pub fn incoming(&mut self, from: usize) -> &mut Incoming {
-        self.incoming[from].get_or_insert_with(|| open_incoming(&self.region, from, self.seat))
+        match &mut self.incoming[from] {
+            Some(end) => end,
+            vacant => open_incoming(&self.region, from, self.seat, vacant),
+        }
     }
 
     #[inline]
@@ -114,22 +125,32 @@ impl Ends {
 }
 
 #[cold]
-fn open_outgoing(region: &Arc<Region>, from: usize, to: usize) -> Outgoing {
+fn open_outgoing<'a>(
+    region: &Arc<Region>,
+    from: usize,
+    to: usize,
+    place: &'a mut Option<Outgoing>,
+) -> &'a mut Outgoing {
     let memory = Memory::new(region.span(region.layout().ring(from, to)));
     let position = memory.control().saved_position.load(Relaxed);
     if from < region.ranks() {
         region.seat(to).add_sender(from);
     }
-    Outgoing {
+    place.insert(Outgoing {
         ring: Producer::new(memory, position),
         loans: Loans::default(),
-    }
+    })
 }
 
 #[cold]
-fn open_incoming(region: &Arc<Region>, from: usize, to: usize) -> Incoming {
-    Incoming {
+fn open_incoming<'a>(
+    region: &Arc<Region>,
+    from: usize,
+    to: usize,
+    place: &'a mut Option<Incoming>,
+) -> &'a mut Incoming {
+    place.insert(Incoming {
         ring: Consumer::new(Memory::new(region.span(region.layout().ring(from, to)))),
         pool: (from.max(to) < region.ranks()).then(|| region.span(region.layout().pool(from))),
-    }
+    })
 }

@@ -14,6 +14,7 @@ mod ring;
 
 #[cfg(not(loom))]
 mod bell;
+mod cache;
 #[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]

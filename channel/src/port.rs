@@ -9,7 +9,7 @@ use crate::ends::{Ends, Incoming, Outgoing};
 use crate::neighbour::{self, Neighbour};
 use crate::pool::{self, Pages, Pool};
 use crate::region::Region;
-use crate::ring::{Body, Corrupt, Head};
+use crate::ring::{Body, Corrupt, Head, ONE_LINE};
 use crate::seat::Phase;
 use crate::{MAX_BODY, MIN_BODY};
 
@@ -71,8 +71,26 @@ impl Port {
 
     /// Sends `head` and as much of `len` bytes as one message can take, and returns that amount.
     /// It is `len`, or a multiple of [`MIN_BODY`]. `fill` writes the bytes.
-    #[inline]
+    #[inline(always)]
     pub fn send(
+        &mut self,
+        to: usize,
+        head: Head,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<usize> {
+        let (ring, body) = (&mut self.ends.outgoing(to).ring, Body::Inline { len });
+        // The same as below, but the compiler can leave out all that longer records need.
+        if !(len <= ONE_LINE && ring.make_room(body)) {
+            return self.send_any(to, head, len, fill);
+        }
+        ring.push(head, body, fill);
+        self.ends.notify(to, Event::Message);
+        Some(len)
+    }
+
+    #[inline(never)]
+    fn send_any(
         &mut self,
         to: usize,
         head: Head,
@@ -129,7 +147,7 @@ impl Port {
     }
 
     /// Shows `take` the oldest message from `from`. It stays in the ring unless `take` returns a value.
-    #[inline]
+    #[inline(always)]
     pub fn receive<T>(
         &mut self,
         from: usize,
@@ -145,7 +163,11 @@ impl Port {
                     Some(pool::body(pool.as_ref().ok_or(Corrupt)?, page, len)?)
                 }
             };
-            taken = ring.read(body, |head, inline| take(head, pooled.unwrap_or(inline)));
+            taken = ring.read(
+                body,
+                #[inline(always)]
+                |head, inline| take(head, pooled.unwrap_or(inline)),
+            );
             if taken.is_some() {
                 ring.pop(body);
             }
@@ -154,6 +176,20 @@ impl Port {
             self.ends.notify(from, Event::Room);
         }
         Ok(taken)
+    }
+
+    /// Hints that many more small messages are coming from `from`.
+    #[inline]
+    pub fn read_ahead(&mut self, from: usize) {
+        self.ends.incoming(from).ring.read_ahead();
+    }
+
+    /// Hints that a message to `to` may follow soon.
+    #[inline]
+    pub fn ready_reply(&self, to: usize) {
+        if let Some(Outgoing { ring, .. }) = self.ends.opened_to(to) {
+            ring.ready();
+        }
     }
 
     /// The seats that have ever sent here, one bit each. No other ring needs polling.

@@ -45,6 +45,8 @@ pub(crate) struct Seat {
     senders: [AtomicU64; 2],
     phase: AtomicU64,
     pub pid: AtomicU32,
+    /// One more than the CPU on which the rank last waited; 0 before then.
+    pub cpu: AtomicU32,
     /// `pid` means this process only to those in the same namespace. Zero if unknown.
     pub pid_namespace: AtomicU64,
 }

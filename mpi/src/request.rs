@@ -68,7 +68,7 @@ fn explain(failure: Failure, outcome: Outcome) -> Error {
 }
 
 impl Request {
-    #[inline]
+    #[inline(always)]
     pub fn send(runtime: &Runtime, route: Route, data: &Buffer, mode: SendMode) -> Self {
         runtime
             .send(route.to, route.envelope, data, mode)
@@ -104,7 +104,7 @@ impl Request {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(self, runtime: &Runtime) -> Completion {
         match self {
             Self::Done => Ok(()).into(),

@@ -17,7 +17,7 @@ use crate::{Cmd, Daemon, Process, Sandbox};
 /// resolve the others' names. `lan[0]` is the first.
 pub struct Lan {
     hosts: Vec<Host>,
-    _switch: Option<Host>,
+    switch: Option<Host>,
     files: TempDir,
 }
 
@@ -69,7 +69,7 @@ impl Lan {
         }
         Self {
             hosts,
-            _switch: switch,
+            switch,
             files,
         }
     }
@@ -114,12 +114,14 @@ impl Lan {
     /// Limits what each host sends, to a rate such as `1gbit`.
     pub fn limit_rate(&self, rate: &str) {
         for host in &self.hosts {
-            host.command("tc")
-                .words(format!(
-                    "qdisc replace dev eth0 root tbf rate {rate} burst 256kb latency 10ms"
-                ))
-                .succeeds();
+            host.throttle("eth0", rate);
         }
+    }
+
+    /// Limits what the switch passes to `host`.
+    pub fn limit_rate_towards(&self, host: &Host, rate: &str) {
+        let switch = self.switch.as_ref().expect("two hosts have no switch");
+        switch.throttle(&host.name, rate);
     }
 
     /// Writes a stand-in for ssh, `SCRIPT [-OPTION...] HOST COMMAND...`, that takes a host's name
@@ -210,6 +212,12 @@ impl Host {
             .stdin(format!("{commands}\n"))
             .succeeds()
             .stdout
+    }
+
+    fn throttle(&self, interface: &str, rate: &str) {
+        let limit = format!("root tbf rate {rate} burst 256kb latency 10ms");
+        let tc = self.command("tc").words("qdisc replace dev").arg(interface);
+        tc.words(limit).succeeds();
     }
 
     /// Moves one of this host's interfaces to another host.

@@ -1,6 +1,8 @@
 //! Measures daemons under load, against limits of our own. `bench/run load` builds and starts it.
 #![forbid(unsafe_code)]
 
+mod faults;
+mod transfers;
 mod trials;
 mod usage;
 
@@ -8,7 +10,7 @@ use std::fmt::Display;
 
 use clap::{Parser, ValueEnum};
 
-/// Prints how a daemon bears age, crowds, idleness, junk and many hosts
+/// Prints how a daemon bears faults, bulk data, age, crowds, idleness, junk and many hosts
 #[derive(Parser)]
 #[command(name = "bench/run load")]
 struct Options {
@@ -21,6 +23,11 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Trial {
+    Faults,
+    Streams,
+    Shipping,
+    RankZero,
+    FanIn,
     Idle,
     Crowd,
     Rings,
@@ -41,6 +48,11 @@ fn main() {
     for trial in Trial::value_variants() {
         match trial {
             _ if !options.trials.is_empty() && !options.trials.contains(trial) => {}
+            Trial::Faults => faults::all(),
+            Trial::Streams => transfers::streams(),
+            Trial::Shipping => transfers::shipping(),
+            Trial::RankZero => transfers::rank_zero(),
+            Trial::FanIn => transfers::fan_in(),
             Trial::Idle => trials::idle(),
             Trial::Crowd => trials::crowd(),
             Trial::Rings => trials::rings(),

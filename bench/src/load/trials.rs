@@ -9,17 +9,17 @@ use harness::{Cmd, Daemon, Lan, Sandbox};
 use crate::row;
 use crate::usage::Usage;
 
-const START: &str = "bench/programs/start.c";
+pub const START: &str = "bench/programs/start.c";
 
 /// Two test hosts with a daemon each. Commands run on the first.
-struct Pair {
-    daemons: Vec<Daemon>,
-    lan: Lan,
-    sandbox: Sandbox,
+pub struct Pair {
+    pub daemons: Vec<Daemon>,
+    pub lan: Lan,
+    pub sandbox: Sandbox,
 }
 
 impl Pair {
-    fn new(program: &str) -> Self {
+    pub fn new(program: &str) -> Self {
         let (sandbox, lan) = (Sandbox::new(), Lan::new(2));
         sandbox.compile(program);
         Self {
@@ -29,7 +29,7 @@ impl Pair {
         }
     }
 
-    fn exec(&self, line: &str) -> Cmd {
+    pub fn exec(&self, line: &str) -> Cmd {
         self.sandbox
             .on(&self.lan[0])
             .mpihost()

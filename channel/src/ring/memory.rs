@@ -56,18 +56,21 @@ impl Memory {
         unsafe { &*self.record(line, 0).cast() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, line: usize, head: Head, len: usize, fill: impl FnOnce(&mut [u8])) {
         let record = self.record(line, len);
         // SAFETY: inside the span and aligned. The lines are free, so the consumer reads none of
         // them but the first word, which is not written here.
         unsafe {
             fill(slice::from_raw_parts_mut(record.add(PREFIX), len));
-            record.add(size_of::<u64>()).cast::<Head>().write(head);
+            // Word by word: a wider load of `head` would wait for all earlier stores to the ring.
+            for (index, word) in head.into_iter().enumerate() {
+                record.cast::<u64>().add(1 + index).write_volatile(word);
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<T>(&self, line: usize, len: usize, look: impl FnOnce(Head, &[u8]) -> T) -> T {
         let record = self.record(line, len);
         // SAFETY: inside the span and aligned. Acquiring the stamp ordered an honest producer's
@@ -76,6 +79,14 @@ impl Memory {
         unsafe {
             let head = record.add(size_of::<u64>()).cast::<Head>().read_volatile();
             look(head, slice::from_raw_parts(record.add(PREFIX), len))
+        }
+    }
+
+    /// Hints that `line`, if there is one, is about to be read or written.
+    #[inline]
+    pub fn prefetch<const WRITE: bool>(&self, line: usize) {
+        if line < self.lines {
+            crate::cache::prefetch::<WRITE>(self.record(line, 0));
         }
     }
 

@@ -20,8 +20,14 @@ use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 pub type Head = [u64; 3];
 
 const LINE: usize = 64;
+/// How many lines ahead of a stream of small records its producer claims them, and its consumer
+/// fetches them.
+const STREAM_AHEAD: usize = 8;
+const READ_AHEAD: usize = 8;
 /// The bytes of a record before its body.
 const PREFIX: usize = size_of::<u64>() + size_of::<Head>();
+/// The longest body of a record that takes one line.
+pub(crate) const ONE_LINE: usize = LINE - PREFIX;
 
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -136,6 +142,8 @@ pub(crate) struct Producer {
     tail: Cursor,
     /// The consumer's position when last read.
     known_head: u64,
+    /// From this position on, each line held a record's first word in the lap before.
+    stamped_from: u64,
 }
 
 impl Producer {
@@ -143,6 +151,7 @@ impl Producer {
     pub fn new(memory: Memory, position: u64) -> Self {
         let tail = Cursor::at(position, memory.lines());
         let mut producer = Self {
+            stamped_from: position.wrapping_add(memory.lines() as u64),
             memory,
             tail,
             known_head: 0,
@@ -167,27 +176,49 @@ impl Producer {
     }
 
     /// Whether `push` would take this body now. It may skip to the next lap to get there.
-    #[inline]
+    #[inline(always)]
     pub fn make_room(&mut self, body: Body) -> bool {
         let to_end = self.memory.lines() - self.tail.line;
         if body.lines() > to_end {
             if !self.has_lines(to_end) {
                 return false;
             }
-            self.publish(None, to_end);
+            self.publish(None, to_end, |_| ());
         }
         self.has_lines(body.lines())
     }
 
-    /// Appends a record for which `make_room` said yes. `fill` writes an inline body.
+    /// Starts to claim the next line, so that the trip between cores overlaps with other work.
     #[inline]
-    pub fn push(&mut self, head: Head, body: Body, fill: impl FnOnce(&mut [u8])) {
-        self.memory
-            .write(self.tail.line, head, body.inline_len(), fill);
-        self.publish(Some(body), body.lines());
+    pub fn ready(&self) {
+        self.memory.prefetch::<true>(self.tail.line);
     }
 
-    #[inline]
+    /// Appends a record for which `make_room` said yes. `fill` writes an inline body.
+    #[inline(always)]
+    pub fn push(&mut self, head: Head, body: Body, fill: impl FnOnce(&mut [u8])) {
+        let line = self.tail.line;
+        self.publish(
+            Some(body),
+            body.lines(),
+            #[inline(always)]
+            |memory| {
+                memory.write(line, head, body.inline_len(), fill);
+            },
+        );
+        // Taking a line from the consumer's cache costs a trip between cores, better made now. The
+        // first is left alone, since the consumer is about to watch it.
+        let free = self.known_head.wrapping_add(self.memory.lines() as u64);
+        let ahead = match body.lines() {
+            1 => STREAM_AHEAD..STREAM_AHEAD + 1,
+            lines => 1..lines,
+        };
+        if free.wrapping_sub(self.tail.position) >= ahead.end as u64 {
+            ahead.for_each(|step| self.memory.prefetch::<true>(self.tail.line + step));
+        }
+    }
+
+    #[inline(always)]
     fn has_lines(&mut self, count: usize) -> bool {
         let (end, lines) = (
             self.tail.position.wrapping_add(count as u64),
@@ -197,15 +228,19 @@ impl Producer {
         fits(self.known_head) || fits(self.consumed())
     }
 
-    #[inline]
-    fn publish(&mut self, body: Option<Body>, count: usize) {
+    #[inline(always)]
+    fn publish(&mut self, body: Option<Body>, count: usize, write: impl FnOnce(&mut Memory)) {
         let next = self.tail.advanced(count, self.memory.lines());
+        if count > 1 {
+            self.stamped_from = next.position.wrapping_add(self.memory.lines() as u64);
+        }
         // The consumer looks at `next` as soon as it has this record, and an old body there could
         // pass for a stamp. An unread record there bears the lap before, so it is left alone.
         let after = self.memory.word(next.line);
-        if Word(after.load(Relaxed)).lap() == next.lap {
+        if next.position < self.stamped_from && Word(after.load(Relaxed)).lap() == next.lap {
             after.store(Word::new(!next.lap, None).0, Relaxed);
         }
+        write(&mut self.memory);
         // Release: pairs with `Consumer::peek`.
         self.memory
             .word(self.tail.line)
@@ -236,7 +271,7 @@ impl Consumer {
     }
 
     /// Where the oldest record's body lies, if there is a record.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Result<Option<Body>, Corrupt> {
         loop {
             // Acquire: pairs with `Producer::publish`. Loaded once, then checked.
@@ -255,9 +290,15 @@ impl Consumer {
     }
 
     /// Lends the head and inline body of the record that `peek` found.
-    #[inline]
+    #[inline(always)]
     pub fn read<T>(&self, body: Body, look: impl FnOnce(Head, &[u8]) -> T) -> T {
         self.memory.read(self.head.line, body.inline_len(), look)
+    }
+
+    /// Starts to fetch lines that a stream of small records will soon have filled.
+    #[inline]
+    pub fn read_ahead(&self) {
+        self.memory.prefetch::<false>(self.head.line + READ_AHEAD);
     }
 
     /// Drops the record that `peek` found.

@@ -47,6 +47,8 @@ impl Memory {
         &self.0.1[line].word
     }
 
+    pub fn prefetch<const WRITE: bool>(&self, _line: usize) {}
+
     pub fn write(&mut self, first: usize, head: Head, len: usize, fill: impl FnOnce(&mut [u8])) {
         let mut record = vec![0; (PREFIX + len).next_multiple_of(LINE)];
         record[WORD..PREFIX].copy_from_slice(head.map(u64::to_le_bytes).as_flattened());

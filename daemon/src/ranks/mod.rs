@@ -346,6 +346,7 @@ impl Ranks {
         let process = &mut self.processes[seat];
         process.core = None;
         let (rank, exit) = (process.rank, Exit { status, mpi });
+        self.outputs.hear_out(rank);
         self.reports.push(Report::Exited { rank, exit });
     }
 
@@ -363,6 +364,7 @@ impl Ranks {
             && !std::mem::replace(&mut process.abort_reported, true)
         {
             let rank = process.rank;
+            self.outputs.hear_out(rank);
             self.reports.push(Report::Aborted { rank, code });
         }
     }

@@ -84,6 +84,13 @@ impl Outputs {
         }
     }
 
+    /// Has the next pump read a rank's last words, even if the pipes' events are yet to come.
+    pub fn hear_out(&mut self, rank: Rank) {
+        for outlet in self.outlets.iter_mut().filter(|outlet| outlet.rank == rank) {
+            outlet.readable = outlet.pipe.is_some();
+        }
+    }
+
     pub fn writers_gone(&mut self) {
         self.writers_gone = true;
         (0..self.outlets.len()).for_each(|number| self.readable(number));

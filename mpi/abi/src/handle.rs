@@ -71,10 +71,10 @@ handles! {
 /// exposes stale handles, keeps clear of the predefined ones, and still fits `MPI_Comm_toint`.
 const INDEX_BITS: u32 = 24;
 const SLOTS: usize = 1 << INDEX_BITS;
-const LAST_USE: usize = 127 << INDEX_BITS;
+const USES: usize = 63;
 
-/// The live objects of one kind.
-pub struct Table<H, T> {
+/// The live objects of one kind. The handles of an `UPPER` table are those of no lower one.
+pub struct Table<H, T, const UPPER: bool = false> {
     inner: RefCell<Slots<T>>,
     kind: PhantomData<H>,
 }
@@ -85,13 +85,22 @@ struct Slots<T> {
     free: Vec<usize>,
 }
 
-impl<H: Handle, T> Default for Table<H, T> {
+impl<H: Handle, T, const UPPER: bool> Default for Table<H, T, UPPER> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<H: Handle, T> Table<H, T> {
+impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
+    /// What its handles count on from.
+    const BASE: usize = if UPPER { USES * SLOTS } else { 0 };
+
+    /// Whether `handle` lies above all lower tables.
+    #[inline(always)]
+    pub fn is_upper(&self, handle: H) -> bool {
+        handle.bits() >= (USES + 1) * SLOTS
+    }
+
     pub const fn new() -> Self {
         Self {
             inner: RefCell::new(Slots {
@@ -110,7 +119,12 @@ impl<H: Handle, T> Table<H, T> {
             None => inner.grow(H::NOUN)?,
         };
         let (bits, slot) = &mut inner.slots[index];
-        *bits = if *bits < LAST_USE { *bits } else { index } + SLOTS;
+        let has_uses_left = (Self::BASE..Self::BASE + USES * SLOTS).contains(bits);
+        *bits = if has_uses_left {
+            *bits
+        } else {
+            Self::BASE + index
+        } + SLOTS;
         // The slot is empty: this only spares the fast path the code that would drop its content.
         std::mem::forget(slot.replace(value));
         Ok(H::from_bits(*bits))

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use mpi::group::Group;
-use mpi::runtime::Runtime;
+use mpi::runtime::{Arrival, Runtime};
 use mpi::{Result, error};
 
 use crate::attribute::Attributes;
@@ -36,6 +36,8 @@ pub struct Library {
     pub requests: Table<RequestHandle, Operation>,
     /// How many requests have been started.
     pub turns: Cell<u64>,
+    /// Receives that were complete as soon as they started.
+    pub arrivals: Table<RequestHandle, Arrival, true>,
     pub messages: Table<MessageHandle, Message>,
     pub sessions: Table<SessionHandle, Rc<Session>>,
     pub attributes: Attributes,
@@ -99,6 +101,7 @@ impl Library {
             groups: Default::default(),
             requests: Default::default(),
             turns: Cell::new(0),
+            arrivals: Default::default(),
             messages: Default::default(),
             sessions: Default::default(),
             attributes: Default::default(),

@@ -187,7 +187,7 @@ impl Buffer {
     }
 
     /// Fills `out` with the packed bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: usize, out: &mut [u8]) {
         self.check(offset, out.len());
         // SAFETY: the range is within the buffer, and `out` is borrowed exclusively.
@@ -195,7 +195,7 @@ impl Buffer {
     }
 
     /// Stores `bytes` as the packed bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         self.check(offset, bytes.len());
         // SAFETY: the range is within the buffer, and unpacking only reads `bytes`.

@@ -126,7 +126,7 @@ impl Communicator {
     }
 
     /// Addresses a message to the rank `destination`.
-    #[inline]
+    #[inline(always)]
     pub fn route(&self, destination: impl Into<i64>, tag: i32) -> Result<Route> {
         check_tag(tag)?;
         let envelope = Envelope {
@@ -141,7 +141,7 @@ impl Communicator {
     }
 
     /// What a receive or a probe matches. `None` is a wildcard.
-    #[inline]
+    #[inline(always)]
     pub fn pattern(&self, source: Option<i32>, tag: Option<i32>) -> Result<Pattern> {
         tag.map_or(Ok(()), check_tag)?;
         let peer = source.map(|source| self.peers.member(source)).transpose()?;

@@ -15,6 +15,32 @@ pub struct Envelope {
     pub tag: i32,
 }
 
+/// An envelope as frames carry it. It also passes to slow paths in two registers: in memory, even
+/// the fast path would copy it with a load that must wait for all earlier stores to a ring.
+#[derive(Clone, Copy)]
+pub struct Words(pub u64, pub u64);
+
+impl From<Envelope> for Words {
+    #[inline(always)]
+    fn from(envelope: Envelope) -> Self {
+        let tag = u64::from(envelope.tag.cast_unsigned());
+        Self(envelope.context, u64::from(envelope.source) | tag << 32)
+    }
+}
+
+impl From<Words> for Envelope {
+    #[inline(always)]
+    #[expect(clippy::cast_possible_truncation, reason = "a word holds two fields")]
+    fn from(Words(context, rest): Words) -> Self {
+        let (source, tag) = (rest as u32, (rest >> 32) as i32);
+        Self {
+            context,
+            source,
+            tag,
+        }
+    }
+}
+
 impl Envelope {
     /// Describes this message, as exchanged with `peer`.
     #[inline]
@@ -58,7 +84,7 @@ pub enum SendMode {
     SpoiledBy(Rank),
 }
 
-/// A message that waits for its receive.
+/// A message that has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrival {
     pub source: u32,
@@ -87,6 +113,18 @@ impl Outcome {
             len: sent.min(room),
             cancelled: false,
             failure: (sent > room).then_some(Failure::Truncated { sent }),
+        }
+    }
+}
+
+impl From<Arrival> for Outcome {
+    #[inline]
+    fn from(Arrival { source, tag, len }: Arrival) -> Self {
+        Self {
+            source,
+            tag,
+            len,
+            ..Self::default()
         }
     }
 }

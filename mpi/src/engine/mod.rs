@@ -39,6 +39,8 @@ pub struct Engine {
     has_master: bool,
     /// Whether anything but the rings of this host's ranks can bring news.
     looks_beyond_host: bool,
+    /// Whom the last receive named, unless a send has followed it.
+    last_source: Rank,
     rounds: u32,
     calls: u32,
     /// Something has moved that `progress` has not reported.
@@ -62,6 +64,7 @@ impl Engine {
             protocol,
             paths,
             has_master: job.master.is_some(),
+            last_source: Rank::MAX,
             rounds: 0,
             calls: 0,
             has_news: false,
@@ -69,7 +72,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         to: Rank,
@@ -77,6 +80,7 @@ impl Engine {
         data: &Buffer,
         mode: SendMode,
     ) -> Option<Ticket> {
+        self.last_source = Rank::MAX;
         let ticket = match self.paths.route(to) {
             route @ (Route::Seat(_) | Route::Network) => {
                 if route != Route::Network {
@@ -85,7 +89,7 @@ impl Engine {
                 self.protocol
                     .send(&mut self.paths, to, envelope, data, mode)?
             }
-            route => self.send_elsewhere(route, to, envelope, data),
+            route => self.send_elsewhere(route, to, envelope.into(), data),
         };
         if self.protocol.outcome(&ticket) == Some(Outcome::default()) {
             self.protocol.release(ticket);
@@ -95,13 +99,8 @@ impl Engine {
     }
 
     #[cold]
-    fn send_elsewhere(
-        &mut self,
-        route: Route,
-        to: Rank,
-        envelope: Envelope,
-        data: &Buffer,
-    ) -> Ticket {
+    fn send_elsewhere(&mut self, route: Route, to: Rank, envelope: Words, data: &Buffer) -> Ticket {
+        let envelope = Envelope::from(envelope);
         if route != Route::Master || envelope.context != WORLD_CONTEXT {
             return self.protocol.unreachable(to);
         }
@@ -110,7 +109,7 @@ impl Engine {
         ticket
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, into: &Buffer) -> Ticket {
         if self.has_master
             && let Some(peer) = pattern.peer
@@ -132,32 +131,46 @@ impl Engine {
 
     /// Looks at the sender's ring up to `looks` times, and receives its next message if that is a
     /// short one for `pattern`. The fast path of a blocking receive.
-    #[inline]
+    #[inline(always)]
     pub fn receive_at_once(
         &mut self,
         pattern: Pattern,
         into: &Buffer,
         looks: u32,
-    ) -> Result<Option<Outcome>, Corrupt> {
+    ) -> Result<Option<Arrival>, Corrupt> {
         let Some((from, Route::Seat(seat))) =
             pattern.peer.map(|peer| (peer, self.paths.route(peer)))
         else {
             return Ok(None);
         };
+        let is_stream = std::mem::replace(&mut self.last_source, from) == from;
         if self.protocol.has_work() || !self.protocol.is_next_in_line(pattern) {
             return Ok(None);
         }
-        self.flush();
-        for _ in 0..looks {
+        if looks > 1 {
+            self.flush();
+        }
+        // A look that misses the cache would delay the sends that tend to follow a posted receive.
+        for _ in 0..looks.max(is_stream.into()) {
             let mut is_empty = true;
-            let outcome = self.paths.port.receive(seat.into(), |head, body| {
-                is_empty = false;
-                self.protocol
-                    .receive_at_once(from, head, body, pattern, into)
-            })?;
+            let arrival = self.paths.port.receive(
+                seat.into(),
+                #[inline(always)]
+                |head, body| {
+                    is_empty = false;
+                    (self.protocol).receive_at_once(from, head, body, pattern, into)
+                },
+            )?;
+            match is_stream {
+                true if !is_empty => self.paths.port.read_ahead(seat.into()),
+                true => {}
+                false => self.paths.port.ready_reply(seat.into()),
+            }
             if !is_empty {
-                self.protocol.transmit(&mut self.paths);
-                return Ok(outcome);
+                if self.protocol.has_work() {
+                    self.protocol.transmit(&mut self.paths);
+                }
+                return Ok(arrival);
             }
             std::hint::spin_loop();
         }
@@ -183,9 +196,17 @@ impl Engine {
         self.protocol.transmit(&mut self.paths);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self, ticket: &Ticket) -> Option<Outcome> {
         self.protocol.outcome(ticket)
+    }
+
+    /// As `outcome`, and if there is one, the ticket is spent.
+    #[inline(always)]
+    pub fn collect(&mut self, ticket: &Ticket) -> Option<Outcome> {
+        let outcome = self.protocol.outcome(ticket)?;
+        self.protocol.release(Ticket(ticket.0));
+        Some(outcome)
     }
 
     #[inline]
@@ -263,6 +284,7 @@ impl Engine {
                 None => return Ok(count > 0),
                 // What follows is best left in the ring until the program has posted its receive.
                 Some(Handled::Delivered) if !self.protocol.has_posted() => break,
+                Some(_) if count > 0 => self.paths.port.read_ahead(seat),
                 Some(_) => {}
             }
         }

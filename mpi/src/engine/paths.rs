@@ -159,7 +159,7 @@ fn piece(len: usize) -> usize {
 
 #[allow(unsafe_code, reason = "copies between processes are system calls")]
 impl Carrier for Paths {
-    #[inline]
+    #[inline(always)]
     fn put(
         &mut self,
         to: Rank,

@@ -19,7 +19,7 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.vacant.pop().unwrap_or_else(|| self.grow());
         // The slot is vacant; `forget` spares the fast path the code that would drop it.
@@ -37,6 +37,13 @@ impl<T> Slab<T> {
     pub fn remove(&mut self, id: Id) -> T {
         self.vacant.push(id);
         self.slots[id as usize].take().expect("a live id")
+    }
+
+    /// Drops a value where it lies, which is cheaper than moving it out.
+    #[inline]
+    pub fn discard(&mut self, id: Id) {
+        self.vacant.push(id);
+        self.slots[id as usize] = None;
     }
 
     /// For an id that came from a peer.

@@ -7,6 +7,7 @@
 mod boot;
 mod deputy;
 mod launcher;
+mod manners;
 mod os;
 mod sleep;
 pub mod testing;
@@ -26,6 +27,7 @@ use wire::Rank;
 
 pub use self::boot::AttachError;
 use self::boot::Berth;
+use self::manners::Manners;
 use self::threads::Threads;
 pub use self::threads::Unlock;
 pub use self::witness::Nameplate;
@@ -58,6 +60,7 @@ pub struct Runtime {
     is_blocking: Cell<bool>,
     threads: Threads,
     witness: Witness,
+    manners: Manners,
 }
 
 /// The process that has finalized a job on several hosts, and its engine.
@@ -80,7 +83,7 @@ impl Runtime {
         } else {
             Home::Alone(RefCell::new(engine))
         };
-        let (tasks, is_blocking, threads) = Default::default();
+        let (tasks, is_blocking, threads, manners) = Default::default();
         Ok(Box::leak(Box::new(Self {
             world,
             home,
@@ -89,6 +92,7 @@ impl Runtime {
             is_blocking,
             threads,
             witness,
+            manners,
         })))
     }
 
@@ -123,7 +127,7 @@ impl Runtime {
     }
 
     /// Starts a send to a world rank. `None` means that it is complete already.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         to: Rank,
@@ -139,39 +143,71 @@ impl Runtime {
             }
             mode => mode,
         };
-        self.with_engine(|engine| engine.send(to, envelope, data, mode))
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.send(to, envelope, data, mode),
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&self, pattern: Pattern, into: &Buffer) -> Ticket {
-        self.with_engine(|engine| engine.receive(pattern, into))
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.receive(pattern, into),
+        )
     }
 
     #[inline]
     pub fn receive_blocking(&self, pattern: Pattern, into: &Buffer) -> Outcome {
-        self.receive_at_once(pattern, into, true)
-            .unwrap_or_else(|| self.wait(self.receive(pattern, into)))
+        match self.receive_soon(pattern, into) {
+            Some(arrival) => arrival.into(),
+            None => self.wait(self.receive(pattern, into)),
+        }
     }
 
     /// Receives, as a step of a collective. The receive is posted at the first poll.
     #[inline]
     pub async fn received(&self, pattern: Pattern, into: &Buffer) -> Outcome {
-        match self.receive_at_once(pattern, into, self.is_blocking.get()) {
-            Some(outcome) => outcome,
+        let looks = if self.is_blocking.get() {
+            self.looks()
+        } else {
+            1
+        };
+        match self.receive_at_once(pattern, into, looks) {
+            Some(arrival) => arrival.into(),
             None => self.finished(self.receive(pattern, into)).await,
         }
     }
 
-    #[inline]
-    fn receive_at_once(
-        &self,
-        pattern: Pattern,
-        into: &Buffer,
-        is_blocking: bool,
-    ) -> Option<Outcome> {
-        let may_spin = is_blocking && !self.world.crowded && !self.threads.has_company();
-        let looks = if may_spin { LOOKS } else { 1 };
-        self.with_sound_engine(|engine| engine.receive_at_once(pattern, into, looks))
+    /// Receives a short message that is next in its ring, or will be within microseconds.
+    #[inline(always)]
+    pub fn receive_soon(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
+        self.receive_at_once(pattern, into, self.looks())
+    }
+
+    /// Receives a short message that is next in a stream, without waiting.
+    #[inline(always)]
+    pub fn receive_from_stream(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
+        self.receive_at_once(pattern, into, 0)
+    }
+
+    #[inline(always)]
+    fn looks(&self) -> u32 {
+        match self.world.crowded || self.threads.has_company() {
+            true => 1,
+            false => LOOKS,
+        }
+    }
+
+    #[inline(always)]
+    fn receive_at_once(&self, pattern: Pattern, into: &Buffer, looks: u32) -> Option<Arrival> {
+        self.with_engine(
+            #[inline(always)]
+            |engine| match engine.receive_at_once(pattern, into, looks) {
+                Ok(arrival) => arrival,
+                Err(corrupt) => die(corrupt),
+            },
+        )
     }
 
     /// How the operation ended, if it has. This makes no progress.
@@ -191,18 +227,34 @@ impl Runtime {
         self.with_engine(|engine| engine.cancel(ticket));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, ticket: Ticket) -> Outcome {
-        let outcome = self.wait_until(|| self.outcome(&ticket));
-        self.release(ticket);
-        outcome
+        loop {
+            match self.collect(&ticket) {
+                Some(outcome) => return outcome,
+                None => self.wait_for_end(&ticket),
+            }
+        }
+    }
+
+    /// Returns nothing, since a large value that passes through memory stalls its reader.
+    #[inline(never)]
+    fn wait_for_end(&self, ticket: &Ticket) {
+        self.wait_until(|| self.with_engine(|engine| engine.outcome(ticket).map(drop)));
+    }
+
+    /// As `outcome`, and if there is one, gives the ticket back.
+    #[inline(always)]
+    fn collect(&self, ticket: &Ticket) -> Option<Outcome> {
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.collect(ticket),
+        )
     }
 
     #[inline]
     pub async fn finished(&self, ticket: Ticket) -> Outcome {
-        let outcome = poll_fn(|_| self.outcome(&ticket).map_or(Poll::Pending, Poll::Ready)).await;
-        self.release(ticket);
-        outcome
+        poll_fn(|_| self.collect(&ticket).map_or(Poll::Pending, Poll::Ready)).await
     }
 
     /// The oldest waiting message for `pattern`. This makes no progress.

@@ -18,6 +18,8 @@ const FIRST_NAP: Duration = Duration::from_micros(250);
 const LONGEST_NAP: Duration = Duration::from_secs(1);
 
 pub enum Step {
+    /// Something has moved.
+    Renew,
     Spin,
     Yield,
     Sleep,
@@ -28,7 +30,7 @@ pub enum Step {
 pub struct Patience {
     rounds: u32,
     since: Option<Instant>,
-    waited: Duration,
+    pub waited: Duration,
     /// When the wait first went idle, if something has moved since.
     began: Option<Instant>,
     pub nap: Nap,

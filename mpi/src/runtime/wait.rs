@@ -5,6 +5,7 @@
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use super::sleep::{Nap, Patience, Step};
 use super::{Home, Runtime};
@@ -36,20 +37,24 @@ impl Runtime {
     }
 
     /// Makes progress until `ready` has a value.
-    #[inline]
+    #[inline(always)]
     pub fn wait_until<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
+        ready().unwrap_or_else(|| self.wait_on(ready))
+    }
+
+    #[inline(never)]
+    fn wait_on<T>(&self, mut ready: impl FnMut() -> Option<T>) -> T {
         let mut patience = Patience::default();
         loop {
-            if let Some(value) = ready() {
-                return value;
-            }
-            if self.advance() {
-                patience.renew();
-                continue;
-            }
-            match patience.next(self.world.crowded || self.threads.has_company()) {
+            let must_share = self.world.crowded || self.threads.has_company();
+            let step = match self.advance() {
+                true => Step::Renew,
+                false => patience.next(must_share),
+            };
+            match step {
+                Step::Renew => patience.renew(),
                 Step::Spin => self.unlocked(std::hint::spin_loop),
-                Step::Yield if !self.witness.is_asked() => self.unlocked(std::thread::yield_now),
+                Step::Yield if self.give_way(must_share, patience.waited) => {}
                 Step::Yield | Step::Sleep => {
                     let mut value = None;
                     let is_ready = &mut || {
@@ -66,7 +71,24 @@ impl Runtime {
                     }
                 }
             }
+            if let Some(value) = ready() {
+                return value;
+            }
         }
+    }
+
+    /// Lets others run. False if there is a question to answer, or sleeping would be better.
+    #[inline(never)]
+    fn give_way(&self, must_share: bool, waited: Duration) -> bool {
+        let yield_now = || self.unlocked(std::thread::yield_now);
+        if self.witness.is_asked() {
+            return false;
+        }
+        if !must_share {
+            return self.manners.give_way(&self.bell, waited, yield_now);
+        }
+        yield_now();
+        true
     }
 
     #[inline]

@@ -70,7 +70,12 @@ impl Even {
     #[inline(always)]
     pub fn buffer(self, library: &Library) -> Result<Buffer> {
         // SAFETY: as in `Memory::elements`.
-        unsafe { datatype::message(library, self.0, self.1, self.2) }
+        unsafe {
+            match datatype::plain_len(self.0, self.1, self.2) {
+                Some(len) => Ok(Buffer::from_raw(self.0.cast(), len)),
+                None => datatype::message(library, self.0, self.1, self.2),
+            }
+        }
     }
 }
 

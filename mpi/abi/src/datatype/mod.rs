@@ -161,32 +161,20 @@ pub unsafe fn message(
     count: i64,
     handle: DatatypeHandle,
 ) -> Result<Buffer> {
-    // Small enough to inline, and right for nearly every call.
-    if let (Some(basic), Ok(count)) = (predefined::basic(handle), u32::try_from(count))
-        && buf.addr() >= FIRST_PAGE
-    {
-        // SAFETY: passed on from the caller.
-        return Ok(unsafe {
-            Buffer::from_raw(buf.cast(), count as usize * usize::from(basic.size))
-        });
+    // An empty message needs no type, and programs written for MPICH give it none.
+    if count == 0 && handle == MPI_DATATYPE_NULL {
+        return Ok(Buffer::empty());
     }
-    #[inline(never)]
-    unsafe fn any(
-        library: &Library,
-        buf: *mut c_void,
-        len: i64,
-        handle: DatatypeHandle,
-    ) -> Result<Buffer> {
-        // An empty message needs no type, and programs written for MPICH give it none.
-        if len == 0 && handle == MPI_DATATYPE_NULL {
-            return Ok(Buffer::empty());
-        }
-        let len = self::count(len)?;
-        // SAFETY: passed on from the caller.
-        unsafe { elements(buf, len, &committed(library, handle)?) }
-    }
+    let count = self::count(count)?;
     // SAFETY: passed on from the caller.
-    unsafe { any(library, buf, count, handle) }
+    unsafe { elements(buf, count, &committed(library, handle)?) }
+}
+
+/// The length of a message that is one run of bytes of a predefined type, as nearly all are.
+#[inline(always)]
+pub fn plain_len(buf: *mut c_void, count: i64, handle: DatatypeHandle) -> Option<usize> {
+    let (basic, count) = (predefined::basic(handle)?, u32::try_from(count).ok()?);
+    (buf.addr() >= FIRST_PAGE).then_some(count as usize * usize::from(basic.size))
 }
 
 /// As [`message`], for a datatype that has been looked up.

@@ -28,7 +28,7 @@ impl Exchange {
     #[inline(always)]
     fn run(&self, runtime: &Runtime, status: Out<CStatus>) -> Result<()> {
         let send = self.0.start(runtime, SendMode::Blocking);
-        let received = self.1.run(runtime).store(status);
+        let received = super::receive(runtime, self.1.pattern, &self.1.into, status);
         received.and(send.wait(runtime).result)
     }
 

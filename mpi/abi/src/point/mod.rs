@@ -13,30 +13,91 @@ use std::ffi::c_void;
 use mpi::Result;
 use mpi::buffer::Buffer;
 use mpi::comm::Route;
-use mpi::request::{Completion, Request};
+use mpi::request::Request;
 use mpi::runtime::{Pattern, Runtime, SendMode};
 
+use crate::argument::Out;
 use crate::comm::Comm;
 use crate::constants::{MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_PROC_NULL};
+use crate::datatype;
 use crate::handle::DatatypeHandle;
 use crate::library::Library;
 use crate::request::Activity;
-use crate::status::{CStatus, Report};
+use crate::status::CStatus;
 
 /// A call's `buf`, `count` and `datatype`.
 #[derive(Clone, Copy)]
 struct Data(*mut c_void, i64, DatatypeHandle);
 
+#[allow(unsafe_code)]
 impl Data {
-    #[inline(always)]
-    #[allow(unsafe_code)]
     fn buffer(self, library: &Library) -> Result<Buffer> {
+        self.lend(library, |buffer| Ok(buffer.clone()))
+    }
+
+    /// Lends the buffer where it is made. Moving it, or a struct with it, takes wide loads of what
+    /// narrow stores have just written, and those wait for every earlier store to a ring.
+    #[inline(always)]
+    fn lend<T>(self, library: &Library, work: impl FnOnce(&Buffer) -> Result<T>) -> Result<T> {
+        let Self(buf, count, datatype) = self;
+        let (plain, any);
         // SAFETY: the standard has the program keep this memory for us until the transfer is over.
-        unsafe { crate::datatype::message(library, self.0, self.1, self.2) }
+        work(unsafe {
+            if let Some(len) = datatype::plain_len(buf, count, datatype) {
+                plain = Buffer::from_raw(buf.cast(), len);
+                &plain
+            } else {
+                any = datatype::message(library, buf, count, datatype)?;
+                &any
+            }
+        })
     }
 }
 
-/// A checked send. It has no route if it goes to `MPI_PROC_NULL`.
+/// `None` for `MPI_PROC_NULL`.
+#[inline(always)]
+fn route(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Route>> {
+    match dest {
+        MPI_PROC_NULL => comm.route(0, tag).map(|_| None),
+        _ => Ok(Some(comm.route(dest, tag)?)),
+    }
+}
+
+#[inline(always)]
+fn start_send(runtime: &Runtime, route: Option<Route>, data: &Buffer, mode: SendMode) -> Request {
+    match route {
+        Some(route) => Request::send(runtime, route, data, mode),
+        None => Request::Done,
+    }
+}
+
+#[inline(always)]
+fn start_receive(runtime: &Runtime, pattern: Option<Pattern>, into: &Buffer) -> Activity {
+    match pattern {
+        Some(pattern) => Request::Transfer(runtime.receive(pattern, into)).into(),
+        None => Activity::FromNoProcess(Request::Done),
+    }
+}
+
+#[inline(always)]
+fn receive(
+    runtime: &Runtime,
+    pattern: Option<Pattern>,
+    into: &Buffer,
+    status: Out<CStatus>,
+) -> Result<()> {
+    if let Some(pattern) = pattern
+        && let Some(arrival) = runtime.receive_soon(pattern, into)
+    {
+        CStatus::from(arrival).store(status);
+        return Ok(());
+    }
+    start_receive(runtime, pattern, into)
+        .wait(runtime)
+        .store(status)
+}
+
+/// A checked send.
 struct Outgoing {
     route: Option<Route>,
     data: Buffer,
@@ -45,26 +106,19 @@ struct Outgoing {
 impl Outgoing {
     #[inline(always)]
     fn new(library: &Library, comm: &Comm, data: Data, dest: i32, tag: i32) -> Result<Self> {
-        let route = match dest {
-            MPI_PROC_NULL => comm.route(0, tag).map(|_| None)?,
-            _ => Some(comm.route(dest, tag)?),
-        };
         Ok(Self {
-            route,
+            route: route(comm, dest, tag)?,
             data: data.buffer(library)?,
         })
     }
 
     #[inline(always)]
     fn start(&self, runtime: &Runtime, mode: SendMode) -> Request {
-        match self.route {
-            Some(route) => Request::send(runtime, route, &self.data, mode),
-            None => Request::Done,
-        }
+        start_send(runtime, self.route, &self.data, mode)
     }
 }
 
-/// A checked receive. It has no pattern if it comes from `MPI_PROC_NULL`.
+/// A checked receive.
 struct Incoming {
     pattern: Option<Pattern>,
     into: Buffer,
@@ -79,23 +133,12 @@ impl Incoming {
         })
     }
 
-    #[inline(always)]
     fn start(&self, runtime: &Runtime) -> Activity {
-        match self.pattern {
-            Some(pattern) => Request::Transfer(runtime.receive(pattern, &self.into)).into(),
-            None => Activity::FromNoProcess(Request::Done),
-        }
-    }
-
-    #[inline(always)]
-    fn run(&self, runtime: &Runtime) -> Report {
-        match self.pattern {
-            Some(pattern) => Completion::from(runtime.receive_blocking(pattern, &self.into)).into(),
-            None => CStatus::NO_PROCESS.into(),
-        }
+        start_receive(runtime, self.pattern, &self.into)
     }
 }
 
+/// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
 fn pattern(comm: &Comm, source: i32, tag: i32) -> Result<Option<Pattern>> {
     let tag = (tag != MPI_ANY_TAG).then_some(tag);

@@ -7,7 +7,7 @@ use mpi::Result;
 use mpi::request::Request;
 use mpi::runtime::{Arrival, Claimed};
 
-use super::{Data, Incoming, pattern};
+use super::{Data, Incoming, pattern, receive, start_receive};
 use crate::argument::Out;
 use crate::comm::Comm;
 use crate::constants::{MPI_MESSAGE_NO_PROC, MPI_MESSAGE_NULL};
@@ -36,8 +36,12 @@ fn recv(
     status: Out<CStatus>,
 ) -> Result<()> {
     let comm = library.comm(comm)?;
-    let message = Incoming::new(library, &comm, Data(buf, count, datatype), source, tag)?;
-    message.run(library.runtime).store(status)
+    let pattern = pattern(&comm, source, tag)?;
+    Data(buf, count, datatype).lend(
+        library,
+        #[inline(always)]
+        |into| receive(library.runtime, pattern, into, status),
+    )
 }
 
 #[inline(always)]
@@ -52,8 +56,19 @@ fn irecv(
     request: Out<RequestHandle>,
 ) -> Result<()> {
     let (comm, request) = (library.comm(comm)?, request.cell()?);
-    let message = Incoming::new(library, &comm, Data(buf, count, datatype), source, tag)?;
-    request.set(library.started(Some(comm), message.start(library.runtime))?);
+    let (runtime, pattern) = (library.runtime, pattern(&comm, source, tag)?);
+    request.set(Data(buf, count, datatype).lend(
+        library,
+        #[inline(always)]
+        |into| {
+            if let Some(pattern) = pattern
+                && let Some(arrival) = runtime.receive_from_stream(pattern, into)
+            {
+                return library.arrivals.insert(arrival);
+            }
+            library.started(Some(comm), start_receive(runtime, pattern, into))
+        },
+    )?);
     Ok(())
 }
 

@@ -3,10 +3,12 @@
 use std::ffi::c_void;
 
 use mpi::Result;
+use mpi::buffer::Buffer;
+use mpi::comm::Route;
 use mpi::request::Request;
 use mpi::runtime::SendMode;
 
-use super::{Data, Outgoing, buffered};
+use super::{Data, Outgoing, buffered, route, start_send};
 use crate::argument::Out;
 use crate::comm::Comm;
 use crate::handle::{CommHandle, DatatypeHandle, RequestHandle};
@@ -29,10 +31,13 @@ macro_rules! mode {
             comm: CommHandle,
         ) -> Result<()> {
             let comm = library.comm(comm)?;
-            let message = Outgoing::new(library, &comm, Data(buf, count, datatype), dest, tag)?;
-            $stay(library, &comm, &message)?
-                .wait(library.runtime)
-                .result
+            let route = route(&comm, dest, tag)?;
+            let started = Data(buf, count, datatype).lend(
+                library,
+                #[inline(always)]
+                |data| $stay(library, &comm, route, data),
+            )?;
+            started.wait(library.runtime).result
         }
 
         #[inline(always)]
@@ -47,8 +52,12 @@ macro_rules! mode {
             request: Out<RequestHandle>,
         ) -> Result<()> {
             let (comm, request) = (library.comm(comm)?, request.cell()?);
-            let message = Outgoing::new(library, &comm, Data(buf, count, datatype), dest, tag)?;
-            let started = $start(library, &comm, &message)?;
+            let route = route(&comm, dest, tag)?;
+            let started = Data(buf, count, datatype).lend(
+                library,
+                #[inline(always)]
+                |data| $start(library, &comm, route, data),
+            )?;
             request.set(library.started(Some(comm), started)?);
             Ok(())
         }
@@ -65,9 +74,9 @@ macro_rules! mode {
         ) -> Result<()> {
             let comm = library.comm(comm)?;
             let message = Outgoing::new(library, &comm, Data(buf, count, datatype), dest, tag)?;
-            request.set_with(|| {
-                library.persistent(comm.clone(), move || $start(library, &comm, &message))
-            })
+            let own = comm.clone();
+            let start = move || $start(library, &own, message.route, &message.data);
+            request.set_with(|| library.persistent(comm, start))
         }
     };
 }
@@ -77,22 +86,32 @@ mode!(synchronous, synchronous: ssend, issend, ssend_init);
 mode!(copying, copying: bsend, ibsend, bsend_init);
 
 #[inline(always)]
-fn blocking(library: &Library, _: &Comm, message: &Outgoing) -> Result<Request> {
-    Ok(message.start(library.runtime, SendMode::Blocking))
+fn blocking(library: &Library, _: &Comm, route: Option<Route>, data: &Buffer) -> Result<Request> {
+    Ok(start_send(library.runtime, route, data, SendMode::Blocking))
 }
 
 #[inline(always)]
-fn standard(library: &Library, _: &Comm, message: &Outgoing) -> Result<Request> {
-    Ok(message.start(library.runtime, SendMode::Standard))
+fn standard(library: &Library, _: &Comm, route: Option<Route>, data: &Buffer) -> Result<Request> {
+    Ok(start_send(library.runtime, route, data, SendMode::Standard))
 }
 
-fn synchronous(library: &Library, _: &Comm, message: &Outgoing) -> Result<Request> {
-    Ok(message.start(library.runtime, SendMode::Synchronous))
+fn synchronous(
+    library: &Library,
+    _: &Comm,
+    route: Option<Route>,
+    data: &Buffer,
+) -> Result<Request> {
+    Ok(start_send(
+        library.runtime,
+        route,
+        data,
+        SendMode::Synchronous,
+    ))
 }
 
-fn copying(library: &Library, comm: &Comm, message: &Outgoing) -> Result<Request> {
-    if let Some(route) = message.route {
-        buffered::outbox(library, comm)?.send(route, &message.data)?;
+fn copying(library: &Library, comm: &Comm, route: Option<Route>, data: &Buffer) -> Result<Request> {
+    if let Some(route) = route {
+        buffered::outbox(library, comm)?.send(route, data)?;
     }
     Ok(Request::Done)
 }

@@ -151,6 +151,12 @@ impl<'a> List<'a> {
     fn all(self, library: &Library, statuses: Out<CStatus>) -> Result<()> {
         let mut reports = Reports::new(statuses.optional(self.len()));
         for index in 0..self.len() {
+            if let Self::Ending(cells) = self
+                && let Some(status) = library.finish_at_once(&cells[index])
+            {
+                reports.store(status);
+                continue;
+            }
             reports.push(library, index, self.report(library, index)?)?;
         }
         reports.result(library)
@@ -229,11 +235,16 @@ impl<'a> Reports<'a> {
             Ok(()) => MPI_SUCCESS,
             Err(error) => self.note(library, index, error)?,
         };
+        self.store(status);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn store(&mut self, status: CStatus) {
         if let Some(cell) = self.statuses.get(self.len) {
             cell.set(status);
         }
         self.len += 1;
-        Ok(())
     }
 
     /// Fails at once if the error will end the job: the other requests may never complete.

@@ -21,7 +21,7 @@ use crate::status::{CStatus, Report};
 
 exports!("request");
 
-/// Stands for every request that was complete as soon as it started, as most small sends are.
+/// Stands for every send that was complete as soon as it started, as most small ones are.
 const DONE: RequestHandle = RequestHandle(0x1000);
 
 pub struct Operation {
@@ -159,16 +159,37 @@ impl Library {
     /// Lower for a request that was started earlier, and 0 for one that was complete at once.
     fn turn(&self, handle: RequestHandle) -> Result<u64> {
         match handle {
-            DONE => Ok(0),
+            _ if self.born_complete(handle).is_some() => Ok(0),
             _ => self.requests.with(handle, |operation| operation.turn),
         }
+    }
+
+    /// The status of a request that was complete from its start.
+    #[inline(always)]
+    fn born_complete(&self, handle: RequestHandle) -> Option<CStatus> {
+        match handle {
+            DONE => Some(CStatus::EMPTY),
+            _ if self.arrivals.is_upper(handle) => self.arrivals.get(handle).ok().map(Into::into),
+            _ => None,
+        }
+    }
+
+    /// The same, and frees the request.
+    #[inline(always)]
+    fn finish_at_once(&self, cell: &Cell<RequestHandle>) -> Option<CStatus> {
+        let status = self.born_complete(cell.get())?;
+        if cell.get() != DONE {
+            self.arrivals.remove(cell.get()).ok()?;
+        }
+        cell.set(MPI_REQUEST_NULL);
+        Some(status)
     }
 
     #[inline]
     fn stage(&self, handle: RequestHandle) -> Result<Stage> {
         match handle {
             MPI_REQUEST_NULL => Ok(Stage::Inactive),
-            DONE => Ok(Stage::Complete),
+            _ if self.born_complete(handle).is_some() => Ok(Stage::Complete),
             _ => self
                 .requests
                 .with(handle, |operation| operation.activity.stage(self.runtime)),
@@ -179,9 +200,11 @@ impl Library {
     #[inline(always)]
     fn finish(&self, cell: &Cell<RequestHandle>) -> Result<Report> {
         let handle = cell.get();
-        if matches!(handle, MPI_REQUEST_NULL | DONE) {
-            cell.set(MPI_REQUEST_NULL);
+        if handle == MPI_REQUEST_NULL {
             return Ok(CStatus::EMPTY.into());
+        }
+        if let Some(status) = self.finish_at_once(cell) {
+            return Ok(status.into());
         }
         let (persistent, generalized) = self.requests.with(handle, |operation| {
             (
@@ -218,8 +241,11 @@ impl Library {
 
     /// The report of a request that is not pending, which stays as it is.
     fn inspect(&self, handle: RequestHandle) -> Result<Report> {
-        if matches!(handle, MPI_REQUEST_NULL | DONE) {
+        if handle == MPI_REQUEST_NULL {
             return Ok(CStatus::EMPTY.into());
+        }
+        if let Some(status) = self.born_complete(handle) {
+            return Ok(status.into());
         }
         if let Some(request) = self.generalized(handle)? {
             return Ok(request.query());
@@ -259,7 +285,11 @@ fn start(library: &Library, request: Out<RequestHandle>) -> Result<()> {
 
 fn startall(library: &Library, count: i32, requests: Out<RequestHandle>) -> Result<()> {
     for handle in requests.cells(request_count(count)?)?.iter().map(Cell::get) {
-        ensure!(handle != DONE, Request, "the request is not persistent");
+        ensure!(
+            library.born_complete(handle).is_none(),
+            Request,
+            "the request is not persistent"
+        );
         let (start, comm) = library.requests.with(handle, |operation| {
             let inactive = matches!(operation.activity, Activity::Inactive);
             (
@@ -280,7 +310,7 @@ fn startall(library: &Library, count: i32, requests: Out<RequestHandle>) -> Resu
 
 fn cancel(library: &Library, request: Out<RequestHandle>) -> Result<()> {
     let handle = request.get()?;
-    if handle == DONE {
+    if library.born_complete(handle).is_some() {
         return Ok(());
     }
     if let Some(request) = library.generalized(handle)? {
@@ -297,8 +327,8 @@ fn cancel(library: &Library, request: Out<RequestHandle>) -> Result<()> {
 
 fn request_free(library: &Library, request: Out<RequestHandle>) -> Result<()> {
     let handle = request.get()?;
-    if handle == DONE {
-        return request.set(MPI_REQUEST_NULL);
+    if library.finish_at_once(request.cell()?).is_some() {
+        return Ok(());
     }
     let generalized = library.generalized(handle)?;
     request.set(MPI_REQUEST_NULL)?;

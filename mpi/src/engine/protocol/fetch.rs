@@ -71,6 +71,7 @@ impl Protocol {
         self.requests.settle(receive, settled);
     }
 
+    #[inline(never)]
     pub(super) fn run_copies(&mut self, carrier: &mut impl Carrier) -> bool {
         let any = !self.copies.is_empty();
         while let Some(copy) = self.copies.pop_front() {

@@ -12,7 +12,7 @@ use std::ops::Range;
 use channel::{Corrupt, Head};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::message::Envelope;
+use crate::engine::message::{Envelope, Words};
 use crate::engine::slab::Id;
 
 /// No [`Control`] is longer.
@@ -31,30 +31,21 @@ pub enum Frame {
 }
 
 impl Frame {
-    #[inline]
+    #[inline(always)]
     pub fn encode(self, epoch: u8) -> Head {
         let first = |kind: u64, size: usize| kind | u64::from(epoch) << 8 | (size as u64) << 16;
         match self {
-            Self::Eager {
-                envelope:
-                    Envelope {
-                        context,
-                        source,
-                        tag,
-                    },
-                len,
-            } => [
-                first(0, len),
-                context,
-                u64::from(source) | u64::from(tag.cast_unsigned()) << 32,
-            ],
+            Self::Eager { envelope, len } => {
+                let Words(second, third) = envelope.into();
+                [first(0, len), second, third]
+            }
             Self::More => [first(1, 0), 0, 0],
             Self::Data { receive, offset } => [first(2, offset), receive.into(), 0],
             Self::Control => [first(3, 0), 0, 0],
         }
     }
 
-    #[inline]
+    #[inline(always)]
     #[expect(
         clippy::cast_possible_truncation,
         reason = "the words are split into fields"
@@ -62,17 +53,10 @@ impl Frame {
     pub fn decode([first, second, third]: Head) -> Result<Self, Corrupt> {
         let size = (first >> 16) as usize;
         Ok(match first as u8 {
-            0 => {
-                let (source, tag) = (third as u32, (third >> 32) as i32);
-                Self::Eager {
-                    envelope: Envelope {
-                        context: second,
-                        source,
-                        tag,
-                    },
-                    len: size,
-                }
-            }
+            0 => Self::Eager {
+                envelope: Words(second, third).into(),
+                len: size,
+            },
             1 => Self::More,
             2 => Self::Data {
                 receive: second as Id,

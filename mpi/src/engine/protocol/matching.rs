@@ -108,7 +108,7 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
         self.list.is_empty() && self.index.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: impl Into<Key>, id: Id) {
         self.list.push_back(Entry {
             key: key.into(),
@@ -117,12 +117,16 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
     }
 
     /// The oldest match.
+    #[inline(always)]
     pub fn peek(&mut self, key: impl Into<Key>) -> Option<Id> {
+        if self.is_empty() {
+            return None;
+        }
         self.find(key.into()).map(|(_, entry)| entry.id)
     }
 
     /// Removes the oldest match.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, key: impl Into<Key>) -> Option<Id> {
         let key = key.into();
         if self.index.is_empty() && Self::matches(self.list.front()?, key) {

@@ -140,7 +140,7 @@ impl Protocol {
     }
 
     /// Does the copies that are due and sends what there is room for. True if anything moved.
-    #[inline]
+    #[inline(always)]
     pub fn transmit(&mut self, carrier: &mut impl Carrier) -> bool {
         let moved = self.has_work() && (self.run_copies(carrier) | self.empty_outboxes(carrier));
         if self.timed.is_some() {

@@ -10,7 +10,7 @@ use super::frame::{Control, Frame, Offer};
 use super::requests::State;
 use super::{ENVELOPE_COST, Protocol};
 use crate::buffer::Buffer;
-use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Outcome, Pattern, Ticket};
+use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Pattern, Ticket};
 use crate::engine::slab::Id;
 
 /// A message that came before its receive.
@@ -73,7 +73,7 @@ pub enum Handled {
 }
 
 impl Protocol {
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, into: &Buffer) -> Ticket {
         let receive = self.requests.add(into, State::Posted, pattern);
         match self.unexpected.take(pattern) {
@@ -87,15 +87,14 @@ impl Protocol {
     }
 
     /// Whether a receive for `pattern` would get the next frame that it accepts.
-    #[inline]
+    #[inline(always)]
     pub fn is_next_in_line(&mut self, pattern: Pattern) -> bool {
-        self.posted.is_empty()
-            && (self.unexpected.is_empty() || self.unexpected.peek(pattern).is_none())
+        self.posted.is_empty() && self.unexpected.peek(pattern).is_none()
     }
 
     /// Receives a frame that is a whole message for `pattern`, which `is_next_in_line`.
     /// This skips the queues and makes no request.
-    #[inline]
+    #[inline(always)]
     pub fn receive_at_once(
         &mut self,
         from: Rank,
@@ -103,7 +102,7 @@ impl Protocol {
         body: &[u8],
         pattern: Pattern,
         into: &Buffer,
-    ) -> Option<Outcome> {
+    ) -> Option<Arrival> {
         let Ok(Frame::Eager { envelope, len }) = Frame::decode(head) else {
             return None;
         };
@@ -116,7 +115,8 @@ impl Protocol {
         }
         into.write(0, body);
         self.free_credit(from, len);
-        Some(Outcome::of_receive(envelope, len, len))
+        let Envelope { source, tag, .. } = envelope;
+        Some(Arrival { source, tag, len })
     }
 
     pub fn probe(&mut self, pattern: Pattern) -> Option<Arrival> {
@@ -166,7 +166,7 @@ impl Protocol {
     }
 
     /// Gives `receive` the `start` of an eager message of `len` bytes, and the rest as it comes.
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, from: Rank, receive: Id, envelope: Envelope, len: usize, start: &[u8]) {
         self.requests.pair(receive, from, envelope, len);
         self.requests.store(receive, 0, start);
@@ -181,7 +181,7 @@ impl Protocol {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn free_credit(&mut self, from: Rank, len: usize) {
         let owed = &mut self.peers[from as usize].owed;
         *owed += len + ENVELOPE_COST;
@@ -192,7 +192,7 @@ impl Protocol {
     }
 
     /// Takes one frame from a peer. Follow with `transmit`.
-    #[inline]
+    #[inline(always)]
     pub fn handle(&mut self, from: Rank, head: Head, body: &[u8]) -> Result<Handled, Corrupt> {
         match Frame::age(head, self.epoch) {
             Ordering::Less => return Ok(Handled::Noted),

@@ -38,7 +38,7 @@ pub struct Request {
 pub struct Requests(Slab<Request>);
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, buffer: &Buffer, state: State, label: Pattern) -> Id {
         self.0.insert(Request {
             buffer: buffer.clone(),
@@ -52,7 +52,7 @@ impl Requests {
     }
 
     /// Joins a receive to its message, and returns how many of the `sent` bytes it takes.
-    #[inline]
+    #[inline(always)]
     pub fn pair(&mut self, id: Id, from: Rank, envelope: Envelope, sent: usize) -> usize {
         let request = &mut self.0[id];
         request.state = State::Receiving { from };
@@ -62,7 +62,7 @@ impl Requests {
     }
 
     /// Stores what fits of a piece of a receive's message, and accounts for all of it.
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, id: Id, offset: usize, bytes: &[u8]) {
         let buffer = &self.0[id].buffer;
         if let Some(room @ 1..) = buffer.len().checked_sub(offset) {
@@ -86,7 +86,7 @@ impl Requests {
         let request = &mut self.0[id];
         request.state = State::Done;
         if request.released {
-            self.0.remove(id);
+            self.0.discard(id);
         }
     }
 
@@ -100,19 +100,19 @@ impl Requests {
         self.finish(id);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self, id: Id) -> Option<Outcome> {
         let request = &self.0[id];
         request.is_awaited.set(true);
         (request.state == State::Done).then_some(request.outcome)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, id: Id) {
         let request = &mut self.0[id];
         request.released = true;
         if request.state == State::Done {
-            self.0.remove(id);
+            self.0.discard(id);
         }
     }
 }

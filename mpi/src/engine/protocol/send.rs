@@ -10,7 +10,7 @@ use super::frame::{Control, Frame, MAX_CONTROL, Offer};
 use super::requests::State;
 use super::{Carrier, ENVELOPE_COST, Protocol};
 use crate::buffer::Buffer;
-use crate::engine::message::{Envelope, SendMode, Ticket};
+use crate::engine::message::{Envelope, SendMode, Ticket, Words};
 use crate::engine::slab::Id;
 
 /// What waits for room on the way to one peer. Each queue goes before the next.
@@ -48,7 +48,7 @@ struct Stream {
 
 impl Protocol {
     /// Starts a send. `None` means that it is complete already.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         carrier: &mut impl Carrier,
@@ -67,14 +67,20 @@ impl Protocol {
             step = Step::Eager;
             if peer.outbox.messages.is_empty() {
                 let head = Frame::Eager { envelope, len }.encode(self.epoch);
-                match carrier.put(to, head, len, |out| data.read(0, out)) {
+                match carrier.put(
+                    to,
+                    head,
+                    len,
+                    #[inline(always)]
+                    |out| data.read(0, out),
+                ) {
                     Some(sent) if sent == len => return None,
                     Some(sent) => step = Step::More { sent },
                     None => {}
                 }
             }
         }
-        Some(self.send_through_outbox(carrier, to, envelope, data, step))
+        Some(self.send_through_outbox(carrier, to, envelope.into(), data, step))
     }
 
     #[inline(never)]
@@ -82,10 +88,11 @@ impl Protocol {
         &mut self,
         carrier: &mut impl Carrier,
         to: Rank,
-        envelope: Envelope,
+        envelope: Words,
         data: &Buffer,
         step: Step,
     ) -> Ticket {
+        let envelope = Envelope::from(envelope);
         let send = self
             .requests
             .add(data, State::Sending { to }, envelope.label(to));
@@ -169,6 +176,7 @@ impl Protocol {
         outbox
     }
 
+    #[inline(never)]
     pub(super) fn empty_outboxes(&mut self, carrier: &mut impl Carrier) -> bool {
         let mut moved = false;
         for index in 0..self.backlog.len() {

@@ -1,0 +1,62 @@
+//! How a waiting rank shares CPUs, on a host that has one for each rank but other work as well.
+//!
+//! The kernel balances load, and may well put two ranks that wait for each other on one CPU, where
+//! each message costs a whole spin. And a yield to a stranger that computes costs milliseconds.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use channel::Bell;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+/// The kernel may move a rank back, and a tug of war should cost little.
+const MOVE_INTERVAL: Duration = Duration::from_millis(1);
+/// A yield that takes this long has lost the CPU to a process that keeps it.
+const COSTLY_YIELD: Duration = Duration::from_micros(500);
+/// For this long afterwards the rank spins instead, and sleeps sooner.
+const WARY_TIME: Duration = Duration::from_millis(20);
+const WARY_SPIN_TIME: Duration = Duration::from_micros(300);
+
+#[derive(Default)]
+pub struct Manners {
+    last_move: Cell<Option<Instant>>,
+    wary_until: Cell<Option<Instant>>,
+}
+
+impl Manners {
+    /// Lets others run, as far as that pays, in a wait that has lasted `waited`. False means that
+    /// the rank should sleep.
+    pub fn give_way(&self, bell: &Bell, waited: Duration, yield_now: impl FnOnce()) -> bool {
+        let (now, cpu) = (Instant::now(), sched_getcpu());
+        bell.note_cpu(cpu);
+        if bell.others_cpus().any(|other| other == cpu) {
+            if self
+                .last_move
+                .get()
+                .is_none_or(|at| now > at + MOVE_INTERVAL)
+            {
+                self.last_move.set(Some(now));
+                move_to_free_cpu(bell);
+            }
+        } else if self.wary_until.get().is_some_and(|until| now < until) {
+            return waited < WARY_SPIN_TIME;
+        }
+        yield_now();
+        if now.elapsed() > COSTLY_YIELD {
+            self.wary_until.set(Some(Instant::now() + WARY_TIME));
+        }
+        true
+    }
+}
+
+/// Moves this thread to a CPU that it may use and no other rank is on, and leaves it free to go on.
+#[cold]
+fn move_to_free_cpu(bell: &Bell) -> Option<()> {
+    let allowed = sched_getaffinity(None).ok()?;
+    let mut free = allowed;
+    let taken = bell.others_cpus().filter(|&cpu| cpu < CpuSet::MAX_CPU);
+    taken.for_each(|cpu| free.unset(cpu));
+    sched_setaffinity(None, &free).ok()?;
+    bell.note_cpu(sched_getcpu());
+    sched_setaffinity(None, &allowed).ok()
+}
