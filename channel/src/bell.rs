@@ -17,6 +17,7 @@ use rustix::thread::futex;
 
 use crate::alarm::{Alarm, Awaited, Bed, Event};
 use crate::atomic::Ordering::Relaxed;
+use crate::board::Board;
 use crate::region::Region;
 use crate::seat::{Phase, Seat};
 
@@ -102,6 +103,11 @@ impl Bell {
         if let Some(bed) = seat.alarm.trip(Event::Message) {
             wake(seat, bed);
         }
+    }
+
+    /// This seat's view of the notice board, whose posters ring the bells.
+    pub fn board(&self) -> Board {
+        Board::new(Arc::clone(&self.region), self.seat)
     }
 
     /// Shows the other seats where this one runs.

@@ -87,8 +87,8 @@ impl Ends {
     }
 
     #[inline]
-    pub fn opened_to(&self, to: usize) -> Option<&Outgoing> {
-        self.outgoing[to].as_ref()
+    pub fn opened_to(&mut self, to: usize) -> Option<&mut Outgoing> {
+        self.outgoing[to].as_mut()
     }
 
     #[inline(always)]

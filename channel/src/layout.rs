@@ -1,11 +1,11 @@
 //! Where things lie in a region. Every offset follows from the number of ranks.
 //!
-//! In order: a preamble, the seats, a desk and a pool per rank, the daemon's rings, the ranks' rings,
+//! In order: a preamble, the seats, the board, a desk and a pool per rank, the daemon's rings, the ranks' rings,
 //! and the job's description. Pages exist only once touched.
 
 use std::ops::Range;
 
-use crate::{MAX_NOTE, desk, pool, seat::Seat};
+use crate::{MAX_NOTE, board, desk, pool, seat::Seat};
 
 const KIB: usize = 1024;
 const PAGE: usize = 4 * KIB;
@@ -74,8 +74,13 @@ impl Layout {
         self.rank_rings() + self.ranks * self.ranks * self.rank_ring
     }
 
+    pub fn board(&self) -> Range<usize> {
+        let start = self.seat(self.ranks) + size_of::<Seat>();
+        start..start + self.ranks * board::SIZE_PER_RANK
+    }
+
     fn desks(&self) -> usize {
-        (self.seat(self.ranks) + size_of::<Seat>()).next_multiple_of(PAGE)
+        self.board().end.next_multiple_of(PAGE)
     }
 
     fn pools(&self) -> usize {
@@ -111,7 +116,7 @@ mod tests {
                 parts.extend([layout.ring(ranks, rank), layout.desk(rank)]);
             }
             parts.sort_by_key(|part| part.start);
-            assert!(layout.seat(ranks) + size_of::<Seat>() <= parts[0].start);
+            assert!(layout.board().end <= parts[0].start);
             assert!(parts.windows(2).all(|pair| pair[0].end == pair[1].start));
             assert_eq!(parts.last().unwrap().end, layout.info());
         }

@@ -14,7 +14,8 @@ mod ring;
 
 #[cfg(not(loom))]
 mod bell;
-mod cache;
+#[cfg(not(loom))]
+mod board;
 #[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]
@@ -35,10 +36,11 @@ mod region;
 mod seat;
 
 pub use alarm::Awaited;
-pub use ring::{Corrupt, Head};
+pub use ring::{Corrupt, Head, ONE_LINE};
 #[cfg(not(loom))]
 pub use {
     bell::Bell,
+    board::{Board, MAX_NOTICE},
     daemon_port::DaemonPort,
     desk::{Desk, MAX_ANSWER, Way},
     neighbour::{Neighbour, allow_reads_by_descendants_of},

@@ -178,15 +178,9 @@ impl Port {
         Ok(taken)
     }
 
-    /// Hints that many more small messages are coming from `from`.
-    #[inline]
-    pub fn read_ahead(&mut self, from: usize) {
-        self.ends.incoming(from).ring.read_ahead();
-    }
-
     /// Hints that a message to `to` may follow soon.
     #[inline]
-    pub fn ready_reply(&self, to: usize) {
+    pub fn ready(&mut self, to: usize) {
         if let Some(Outgoing { ring, .. }) = self.ends.opened_to(to) {
             ring.ready();
         }

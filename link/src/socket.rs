@@ -71,18 +71,32 @@ impl Socket {
 
     /// Binds `address`. `[::]` takes IPv4 as well, and only IPv4 on a host without IPv6.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = Self::open(address, KERNEL_BUFFER)?;
+        let socket = Self::open(address, KERNEL_BUFFER, false)?;
         // Without GRO the kernel hands over single datagrams, which is only slower.
         _ = setsockopt(&socket.inner, sockopt::UdpGroSegment, &true);
         Ok(socket)
     }
 
-    /// A socket that only sends, and holds next to nothing of what is sent to it.
-    pub fn sender(ip: IpAddr) -> io::Result<Self> {
-        Self::open((ip, 0).into(), 0)
+    /// A second socket on this one's port, which takes what `remote` sends there. The kernel finds a
+    /// connected socket without looking up a route, which saves a fifth of a short datagram's time.
+    pub fn twin(&self, remote: SocketAddr) -> io::Result<Self> {
+        // Only for this moment, or a later bind to any free port could pick this one.
+        self.inner.set_reuse_port(true)?;
+        let twin = Self::open(self.local_addr()?, KERNEL_BUFFER, true);
+        self.inner.set_reuse_port(false)?;
+        let mut twin = twin?;
+        twin.connect(remote)?;
+        twin.inner.set_reuse_port(false)?;
+        _ = setsockopt(&twin.inner, sockopt::UdpGroSegment, &true);
+        Ok(twin)
     }
 
-    fn open(address: SocketAddr, receive_buffer: usize) -> io::Result<Self> {
+    /// A socket that only sends, and holds next to nothing of what is sent to it.
+    pub fn sender(ip: IpAddr) -> io::Result<Self> {
+        Self::open((ip, 0).into(), 0, false)
+    }
+
+    fn open(address: SocketAddr, receive_buffer: usize, shares_port: bool) -> io::Result<Self> {
         let address = canonical(address);
         let inner = match socket2::Socket::new(
             Domain::for_address(address),
@@ -96,6 +110,7 @@ impl Socket {
                 return Self::open(
                     (Ipv4Addr::UNSPECIFIED, address.port()).into(),
                     receive_buffer,
+                    shares_port,
                 );
             }
             created => created?,
@@ -105,6 +120,9 @@ impl Socket {
         }
         inner.set_recv_buffer_size(receive_buffer)?;
         inner.set_send_buffer_size(KERNEL_BUFFER)?;
+        if shares_port {
+            inner.set_reuse_port(true)?;
+        }
         inner.bind(&address.into())?;
         Ok(Self {
             is_v6: address.is_ipv6(),
@@ -136,6 +154,10 @@ impl Socket {
     pub fn disable_offload(&mut self) {
         self.has_gso = false;
         _ = setsockopt(&self.inner, sockopt::UdpGroSegment, &false);
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.is_connected
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {

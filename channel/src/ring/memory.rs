@@ -1,6 +1,7 @@
 //! A ring's bytes in a region: a control block, then the lines.
 #![allow(unsafe_code)]
 
+use std::arch::asm;
 use std::slice;
 
 use super::{Head, LINE, PREFIX};
@@ -82,11 +83,19 @@ impl Memory {
         }
     }
 
-    /// Hints that `line`, if there is one, is about to be read or written.
+    /// Hints that `line`, if there is one, is about to be written.
     #[inline]
-    pub fn prefetch<const WRITE: bool>(&self, line: usize) {
-        if line < self.lines {
-            crate::cache::prefetch::<WRITE>(self.record(line, 0));
+    pub fn claim(&self, line: usize) {
+        if line >= self.lines {
+            return;
+        }
+        let address = self.record(line, 0);
+        // SAFETY: a hint changes no memory and never faults. Processors that lack it skip it.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
         }
     }
 

@@ -20,14 +20,12 @@ use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 pub type Head = [u64; 3];
 
 const LINE: usize = 64;
-/// How many lines ahead of a stream of small records its producer claims them, and its consumer
-/// fetches them.
+/// How many lines ahead of a stream of small records its producer claims them.
 const STREAM_AHEAD: usize = 8;
-const READ_AHEAD: usize = 8;
 /// The bytes of a record before its body.
 const PREFIX: usize = size_of::<u64>() + size_of::<Head>();
 /// The longest body of a record that takes one line.
-pub(crate) const ONE_LINE: usize = LINE - PREFIX;
+pub const ONE_LINE: usize = LINE - PREFIX;
 
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -144,6 +142,8 @@ pub(crate) struct Producer {
     known_head: u64,
     /// From this position on, each line held a record's first word in the lap before.
     stamped_from: u64,
+    /// Whether `ready` has been called since the last record, which is then no stream.
+    has_paused: bool,
 }
 
 impl Producer {
@@ -155,6 +155,7 @@ impl Producer {
             memory,
             tail,
             known_head: 0,
+            has_paused: false,
         };
         producer.consumed();
         producer
@@ -190,8 +191,9 @@ impl Producer {
 
     /// Starts to claim the next line, so that the trip between cores overlaps with other work.
     #[inline]
-    pub fn ready(&self) {
-        self.memory.prefetch::<true>(self.tail.line);
+    pub fn ready(&mut self) {
+        self.has_paused = true;
+        self.memory.claim(self.tail.line);
     }
 
     /// Appends a record for which `make_room` said yes. `fill` writes an inline body.
@@ -210,11 +212,12 @@ impl Producer {
         // first is left alone, since the consumer is about to watch it.
         let free = self.known_head.wrapping_add(self.memory.lines() as u64);
         let ahead = match body.lines() {
+            1 if std::mem::take(&mut self.has_paused) => 0..0,
             1 => STREAM_AHEAD..STREAM_AHEAD + 1,
             lines => 1..lines,
         };
         if free.wrapping_sub(self.tail.position) >= ahead.end as u64 {
-            ahead.for_each(|step| self.memory.prefetch::<true>(self.tail.line + step));
+            ahead.for_each(|step| self.memory.claim(self.tail.line + step));
         }
     }
 
@@ -293,12 +296,6 @@ impl Consumer {
     #[inline(always)]
     pub fn read<T>(&self, body: Body, look: impl FnOnce(Head, &[u8]) -> T) -> T {
         self.memory.read(self.head.line, body.inline_len(), look)
-    }
-
-    /// Starts to fetch lines that a stream of small records will soon have filled.
-    #[inline]
-    pub fn read_ahead(&self) {
-        self.memory.prefetch::<false>(self.head.line + READ_AHEAD);
     }
 
     /// Drops the record that `peek` found.

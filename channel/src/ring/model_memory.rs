@@ -47,7 +47,7 @@ impl Memory {
         &self.0.1[line].word
     }
 
-    pub fn prefetch<const WRITE: bool>(&self, _line: usize) {}
+    pub fn claim(&self, _line: usize) {}
 
     pub fn write(&mut self, first: usize, head: Head, len: usize, fill: impl FnOnce(&mut [u8])) {
         let mut record = vec![0; (PREFIX + len).next_multiple_of(LINE)];

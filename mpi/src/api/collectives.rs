@@ -148,7 +148,7 @@ impl Comm {
             }
         }
         let guard = AbortOnUnwind(self.enter(name));
-        let result = guard.0.block_on(operation(&self.0.team().call()));
+        let result = guard.0.block_on(operation(&self.0.team().blocking_call()));
         std::mem::forget(guard);
         result
     }

@@ -13,6 +13,10 @@ impl Call {
         let all = self.begin()?;
         match self.hosts() {
             Some(hosts) => Box::pin(self.allgather_in_tiers(hosts, mine, blocks)).await,
+            None if matches!(*blocks, Blocks::Even { each, .. } if each == mine.len() && all.can_meet(each)) =>
+            {
+                all.allgather_by_meeting(mine, blocks).await;
+            }
             None => all.allgather(mine, blocks).await,
         }
         self.end()

@@ -13,7 +13,9 @@ impl Call {
     #[inline]
     pub async fn allreduce(&self, mine: &Buffer, out: &Buffer, op: &Reduction) -> Result<()> {
         let all = self.begin()?;
-        if self.hosts().is_none() && all.is_one_step(mine.len()) {
+        if all.can_reduce_by_meeting(mine.len()) {
+            all.allreduce_by_meeting(mine, out, op).await;
+        } else if self.hosts().is_none() && all.is_one_step(mine.len()) {
             all.swap_and_fold(0..all.size(), mine, out, op).await;
         } else {
             Box::pin(self.allreduce_in_segments(all, mine, out, op)).await;

@@ -18,6 +18,13 @@ impl Call {
     pub async fn alltoall(&self, from: Option<&Blocks>, into: &Blocks) -> Result<()> {
         let all = self.begin()?;
         match (self.hosts(), from, into) {
+            (_, _, Blocks::Even { whole, each })
+                if all.can_meet(whole.len())
+                    && from.is_none_or(|from| from.total() == whole.len()) =>
+            {
+                all.alltoall_by_meeting(&from.unwrap_or(into).whole(), whole, *each)
+                    .await;
+            }
             (
                 Some(hosts),
                 _,

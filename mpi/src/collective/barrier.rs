@@ -3,6 +3,7 @@
 use super::circle::{Circle, Pending, Terrain};
 use super::team::{Call, Tiers};
 use crate::Result;
+use crate::buffer::Buffer;
 
 /// Up to this many ranks that take turns, all signal all, and the last to come need not wait.
 const CROWDED_FLAT: usize = 8;
@@ -12,7 +13,9 @@ impl Call {
     #[inline]
     pub async fn barrier(&self) -> Result<()> {
         let all = self.begin()?;
-        if self.hosts().is_none() && self.remote().is_none() {
+        if all.can_meet(0) {
+            all.meet(&Buffer::empty(), |_, _| ()).await;
+        } else if self.hosts().is_none() && self.remote().is_none() {
             all.barrier().await;
         } else {
             Box::pin(self.barrier_in_tiers(all)).await;

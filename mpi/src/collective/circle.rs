@@ -280,7 +280,7 @@ impl<'a> Circle<'a> {
     }
 
     #[cold]
-    fn report(&self, failure: Failure, room: usize) {
+    pub fn report(&self, failure: Failure, room: usize) {
         self.call.fail(match failure {
             Failure::Truncated { sent } => error!(
                 Truncate,

@@ -16,6 +16,7 @@ mod bytes;
 mod circle;
 mod gather;
 mod inter;
+mod meeting;
 mod reduce;
 mod scan;
 mod team;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use wire::Rank;
 
 use super::circle::{Circle, Terrain};
-use crate::runtime::{Nameplate, Runtime};
+use crate::runtime::{Nameplate, Runtime, WORLD_CONTEXT};
 use crate::{Error, Result, ensure};
 
 /// Tags come in three ranges of this size: for calls in sequence, persistent ones and named ones.
@@ -69,6 +69,7 @@ pub struct Call {
     failure: Cell<Option<Error>>,
     /// A rank whose part is missing from what this one passes on, so that its receivers fail too.
     pub(super) spoiled_by: Cell<Option<Rank>>,
+    pub(super) may_use_board: bool,
 }
 
 impl Team {
@@ -153,6 +154,18 @@ impl Team {
         call
     }
 
+    /// The same for a caller that stays until it is over, as do all members then.
+    #[inline]
+    pub fn blocking_call(&self) -> Call {
+        let world = self.0.runtime.world();
+        let mut call = self.call();
+        // There is one board, and only one communicator's blocking calls cannot overlap.
+        call.may_use_board = self.0.context == WORLD_CONTEXT | 1
+            && self.0.geography().terrain == Terrain::Crowded
+            && !world.keep_going;
+        call
+    }
+
     /// The next persistent operation, whose tag no later call takes while it lives.
     pub fn persistent_call(&self) -> Call {
         self.call_in(1, draw(&self.0.persistent_calls))
@@ -171,6 +184,7 @@ impl Team {
             tag,
             failure: Cell::new(None),
             spoiled_by: Cell::new(None),
+            may_use_board: false,
         }
     }
 }
@@ -228,6 +242,7 @@ impl Clone for Call {
             tag: self.tag,
             failure: Cell::new(None),
             spoiled_by: Cell::new(None),
+            may_use_board: false,
         }
     }
 }

@@ -34,7 +34,7 @@ impl Member {
     fn run<T>(&self, operation: impl AsyncFnOnce(&Call) -> crate::Result<T>) -> T {
         self.team
             .runtime()
-            .block_on(operation(&self.team.call()))
+            .block_on(operation(&self.team.blocking_call()))
             .unwrap()
     }
 }

@@ -47,7 +47,7 @@ impl Communicator {
     pub fn split(&self, color: Option<u32>, key: i32) -> Result<Option<Self>> {
         const NO_COLOR: i64 = -1;
         let own = [color.map_or(NO_COLOR, i64::from), key.into()];
-        let call = self.team.call();
+        let call = self.team.blocking_call();
         let choices = self
             .runtime
             .block_on(call.share_all(bytemuck::bytes_of(&own)))?;

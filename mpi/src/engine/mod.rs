@@ -161,11 +161,7 @@ impl Engine {
                     (self.protocol).receive_at_once(from, head, body, pattern, into)
                 },
             )?;
-            match is_stream {
-                true if !is_empty => self.paths.port.read_ahead(seat.into()),
-                true => {}
-                false => self.paths.port.ready_reply(seat.into()),
-            }
+            self.paths.expect_send();
             if !is_empty {
                 if self.protocol.has_work() {
                     self.protocol.transmit(&mut self.paths);
@@ -189,6 +185,10 @@ impl Engine {
 
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Claimed, Arrival)> {
         self.protocol.claim(pattern)
+    }
+
+    pub fn note_awaited(&mut self, pattern: Pattern) {
+        self.protocol.note_awaited(pattern);
     }
 
     pub fn cancel(&mut self, ticket: &Ticket) {
@@ -218,6 +218,9 @@ impl Engine {
     #[inline]
     pub fn progress(&mut self) -> Result<bool, Corrupt> {
         let mut moved = self.poll_rings()?;
+        if !self.protocol.has_work() {
+            self.paths.expect_send();
+        }
         if self.looks_beyond_host {
             self.rounds = self.rounds.wrapping_add(1);
             if !moved || self.rounds.is_multiple_of(ROUNDS_PER_POLL) {
@@ -284,7 +287,6 @@ impl Engine {
                 None => return Ok(count > 0),
                 // What follows is best left in the ring until the program has posted its receive.
                 Some(Handled::Delivered) if !self.protocol.has_posted() => break,
-                Some(_) if count > 0 => self.paths.port.read_ahead(seat),
                 Some(_) => {}
             }
         }

@@ -15,9 +15,11 @@ use crate::buffer::Buffer;
 
 const KIB: usize = 1024;
 /// Up to here two overlapping copies through the pool beat a handshake and system calls.
-const RING_EAGER_LIMIT: usize = 64 * KIB;
+const RING_EAGER_LIMIT: usize = 128 * KIB;
 /// Beyond this a round trip costs little beside the data.
 const NETWORK_EAGER_LIMIT: usize = 1024 * KIB;
+
+const EXPECTANT_LOOKS: u8 = 64;
 
 /// The way to one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,8 @@ pub struct Paths {
     /// Cleared when the kernel first refuses a copy between processes, as some containers do.
     may_copy: bool,
     stopwatch: Stopwatch,
+    /// Who was last sent to, and for how many more looks another send is expected.
+    last_seat: (u8, u8),
     note: Vec<u8>,
 }
 
@@ -70,6 +74,7 @@ impl Paths {
             routes,
             seated,
             may_copy: true,
+            last_seat: (0, 0),
             stopwatch: Stopwatch::default(),
             note: Vec::new(),
         }
@@ -78,6 +83,16 @@ impl Paths {
     #[inline]
     pub fn route(&self, to: Rank) -> Route {
         self.routes.get(to as usize).copied().unwrap_or(Route::None)
+    }
+
+    /// Follows a look for a message. One that is answered within microseconds tends to be answered
+    /// to the same rank as the last, so the line for that is claimed while the look is under way.
+    #[inline(always)]
+    pub fn expect_send(&mut self) {
+        if let (seat, looks @ 1..) = &mut self.last_seat {
+            *looks -= 1;
+            self.port.ready((*seat).into());
+        }
     }
 
     pub fn close(&mut self, dead: Rank) {
@@ -109,9 +124,9 @@ impl Paths {
         }
     }
 
-    pub fn sockets(&self) -> Vec<Arc<OwnedFd>> {
+    pub fn sockets(&mut self) -> Vec<Arc<OwnedFd>> {
         self.remote
-            .as_ref()
+            .as_mut()
             .map(|remote| remote.network.sockets())
             .unwrap_or_default()
     }
@@ -168,7 +183,17 @@ impl Carrier for Paths {
         fill: impl FnOnce(&mut [u8]),
     ) -> Option<usize> {
         let sent = match self.route(to) {
-            Route::Seat(seat) => self.port.send(seat.into(), head, piece(len), fill),
+            Route::Seat(seat) => {
+                self.last_seat = (
+                    seat,
+                    if len <= channel::ONE_LINE {
+                        EXPECTANT_LOOKS
+                    } else {
+                        0
+                    },
+                );
+                self.port.send(seat.into(), head, piece(len), fill)
+            }
             _ => self.put_remote(to, head, len, fill),
         }?;
         self.frames += 1;

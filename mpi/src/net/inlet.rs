@@ -1,25 +1,54 @@
-//! The one socket on which a rank receives, so that waiting costs one system call a round.
+//! The port on which a rank receives. Waiting costs one system call a round, or two while several
+//! peers are busy.
 //!
 //! While short records come, it peeks at them and takes them out only at the next read. A peek is
 //! the cheapest call to spin on, and the kernel's tidying up then happens after the reply has left.
+//! The first sender to send a long run of them gets a connected socket, which is quicker still.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use link::{Assembler, Label, MAX_DATAGRAM, Socket};
 use wire::rank::JobInfo;
 
+/// A peek does not say who sent, so one arrival in this many is read in full.
+const ARRIVALS_PER_SAMPLE: u32 = 16;
+/// A sender that this many samples in a row show is the favourite.
+const FAVOURITE_SAMPLES: u32 = 4;
+/// After this many arrivals in a row from the favourite, others are looked for only now and then.
+const MONOPOLY: u32 = 8;
+const READS_PER_LOOK_ROUND: u32 = 16;
+/// A peek takes less time than the rest of a round of waiting.
+const PEEKS_PER_READ: u32 = 3;
+
 pub struct Inlet {
-    socket: Socket,
-    descriptor: Arc<OwnedFd>,
+    common: Door,
+    favourite: Option<Door>,
+    /// The sender of the last samples, and how many they were.
+    candidate: Option<(SocketAddr, u32)>,
+    monopoly: u32,
+    reads: u32,
     buffer: Vec<u8>,
     assembler: Assembler,
-    /// The last arrival was one short record, so the next one probably is.
-    expects_short: bool,
+}
+
+/// One socket on the port.
+struct Door {
+    socket: Socket,
+    descriptor: Arc<OwnedFd>,
+    /// How many more arrivals to peek at. None unless the last was one short record.
+    peeks: u32,
     /// The first arrival in the socket has been handled.
     is_spent: bool,
+    was_empty: bool,
+}
+
+enum Read {
+    Nothing,
+    Peeked,
+    From(SocketAddr),
 }
 
 /// What to bind in order to use `addresses`. An IPv4 socket is faster than a dual-stack one.
@@ -33,55 +62,126 @@ pub fn narrowed(bind: IpAddr, addresses: &[IpAddr]) -> IpAddr {
 
 impl Inlet {
     pub fn open(job: &JobInfo) -> io::Result<Self> {
-        let socket = Socket::bind((narrowed(job.bind, &job.addresses), 0).into())?;
+        let address = (narrowed(job.bind, &job.addresses), 0);
         Ok(Self {
-            descriptor: Arc::new(socket.as_fd().try_clone_to_owned()?),
-            socket,
+            common: Door::new(Socket::bind(address.into())?)?,
+            favourite: None,
+            candidate: None,
+            monopoly: 0,
+            reads: 0,
             buffer: vec![0; Socket::MAX_ARRIVAL],
             assembler: Assembler::default(),
-            expects_short: true,
-            is_spent: false,
         })
     }
 
     pub fn port(&self) -> io::Result<u16> {
-        Ok(self.socket.local_addr()?.port())
+        Ok(self.common.socket.local_addr()?.port())
     }
 
-    /// Readable whenever [`Self::read`] has something to do.
-    pub fn descriptor(&self) -> Arc<OwnedFd> {
-        Arc::clone(&self.descriptor)
+    /// One is readable whenever [`Self::read`] has something to do, which after a sleep it finds.
+    pub fn prepare_sleep(&mut self) -> Vec<Arc<OwnedFd>> {
+        self.monopoly = 0;
+        let doors = [&self.common].into_iter().chain(&self.favourite);
+        doors.map(|door| Arc::clone(&door.descriptor)).collect()
     }
 
-    /// Passes on the records that the next arrival completes. False if nothing has arrived.
+    /// Passes on the records that the next arrivals complete. False if nothing has arrived.
     #[inline]
     pub fn read(
         &mut self,
         is_ours: impl Fn(Label) -> bool + Copy,
         mut found: impl FnMut(&mut [u8]),
     ) -> bool {
+        let (buffer, assembler) = (&mut self.buffer[..], &mut self.assembler);
+        let mut has_read = false;
+        self.reads = self.reads.wrapping_add(1);
+        if let Some(door) = &mut self.favourite {
+            has_read = !matches!(
+                door.read(buffer, assembler, is_ours, &mut found),
+                Read::Nothing
+            );
+            self.monopoly = self.monopoly.saturating_add(has_read.into());
+            let is_content = has_read || self.monopoly >= MONOPOLY;
+            if is_content && !self.reads.is_multiple_of(READS_PER_LOOK_ROUND) {
+                return has_read;
+            }
+        }
+        match self.common.read(buffer, assembler, is_ours, &mut found) {
+            Read::Nothing => return has_read,
+            Read::From(sender) if self.favourite.is_none() && self.common.peeks > 0 => {
+                self.sample(sender);
+            }
+            _ => {}
+        }
+        self.monopoly = 0;
+        true
+    }
+
+    fn sample(&mut self, sender: SocketAddr) {
+        let count = match self.candidate {
+            Some((last, count)) if last == sender => count.saturating_add(1),
+            _ => 1,
+        };
+        self.candidate = Some((sender, count));
+        if count == FAVOURITE_SAMPLES {
+            self.favourite = self.common.socket.twin(sender).and_then(Door::new).ok();
+        }
+    }
+}
+
+impl Door {
+    fn new(socket: Socket) -> io::Result<Self> {
+        Ok(Self {
+            descriptor: Arc::new(socket.as_fd().try_clone_to_owned()?),
+            socket,
+            peeks: 0,
+            is_spent: false,
+            was_empty: false,
+        })
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        buffer: &mut [u8],
+        assembler: &mut Assembler,
+        is_ours: impl Fn(Label) -> bool + Copy,
+        found: &mut impl FnMut(&mut [u8]),
+    ) -> Read {
         if std::mem::take(&mut self.is_spent) {
             self.socket.discard();
         }
         let is_short =
             |bytes: &[u8]| bytes.len() <= MAX_DATAGRAM && Assembler::is_one_record(bytes, is_ours);
-        if self.expects_short {
-            let Some(len) = self.socket.peek(&mut self.buffer[..MAX_DATAGRAM]) else {
-                return false;
+        // What is there at the first look is not waited for, and two calls cost more than one.
+        if std::mem::replace(&mut self.was_empty, true) && self.peeks > 0 {
+            let tries = if self.socket.is_connected() {
+                PEEKS_PER_READ
+            } else {
+                1
             };
-            if let Some(record) = self.buffer.get_mut(..len).filter(|bytes| is_short(bytes)) {
-                self.is_spent = true;
+            let peek = |_| self.socket.peek(&mut buffer[..MAX_DATAGRAM]);
+            let Some(len) = (0..tries).find_map(peek) else {
+                return Read::Nothing;
+            };
+            if let Some(record) = buffer.get_mut(..len).filter(|bytes| is_short(bytes)) {
+                self.peeks -= u32::from(!self.socket.is_connected());
+                (self.is_spent, self.was_empty) = (true, false);
                 found(record);
-                return true;
+                return Read::Peeked;
             }
         }
-        let Ok(arrival) = self.socket.receive(&mut self.buffer) else {
-            return false;
+        let Ok(arrival) = self.socket.receive(buffer) else {
+            return Read::Nothing;
         };
-        let bytes = &mut self.buffer[..arrival.len];
-        self.expects_short = is_short(bytes);
-        self.assembler
-            .feed(arrival.route.remote, bytes, arrival.segment, is_ours, found);
-        true
+        self.was_empty = false;
+        let (bytes, sender) = (&mut buffer[..arrival.len], arrival.route.remote);
+        self.peeks = if is_short(bytes) {
+            ARRIVALS_PER_SAMPLE
+        } else {
+            0
+        };
+        assembler.feed(sender, bytes, arrival.segment, is_ours, found);
+        Read::From(sender)
     }
 }

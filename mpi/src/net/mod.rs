@@ -197,8 +197,8 @@ impl Network {
     }
 
     /// What to sleep on.
-    pub fn sockets(&self) -> Vec<Arc<OwnedFd>> {
-        vec![self.inlet.descriptor()]
+    pub fn sockets(&mut self) -> Vec<Arc<OwnedFd>> {
+        self.inlet.prepare_sleep()
     }
 
     /// The bytes of datagrams that have left since the last call: directly, and by relay.

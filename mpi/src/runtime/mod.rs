@@ -16,13 +16,13 @@ mod wait;
 mod witness;
 mod world;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 
-use channel::{Bell, Corrupt, Phase};
+use channel::{Bell, Board, Corrupt, Phase};
 use wire::Rank;
 
 pub use self::boot::AttachError;
@@ -61,6 +61,7 @@ pub struct Runtime {
     threads: Threads,
     witness: Witness,
     manners: Manners,
+    board: RefCell<Board>,
 }
 
 /// The process that has finalized a job on several hosts, and its engine.
@@ -85,6 +86,7 @@ impl Runtime {
         };
         let (tasks, is_blocking, threads, manners) = Default::default();
         Ok(Box::leak(Box::new(Self {
+            board: RefCell::new(bell.board()),
             world,
             home,
             bell,
@@ -255,6 +257,32 @@ impl Runtime {
     #[inline]
     pub async fn finished(&self, ticket: Ticket) -> Outcome {
         poll_fn(|_| self.collect(&ticket).map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    /// Posts `notice` on the host's board and waits for all its ranks to have done so, as a step of
+    /// the blocking collective that has `context` and `tag`. The job must have no other host.
+    #[inline]
+    pub async fn meet(&self, context: u64, tag: i32, notice: &Buffer) -> Ref<'_, Board> {
+        (self.board.borrow_mut()).post(notice.len(), |out| notice.read(0, out));
+        poll_fn(|_| {
+            let Some(seat) = self.board.borrow_mut().missing() else {
+                return Poll::Ready(self.board.borrow());
+            };
+            if self.witness.is_asked() {
+                let (tag, peer) = (Some(tag), Rank::try_from(seat).ok());
+                let source = peer;
+                self.with_engine(|engine| {
+                    engine.note_awaited(Pattern {
+                        context,
+                        source,
+                        tag,
+                        peer,
+                    })
+                });
+            }
+            Poll::Pending
+        })
+        .await
     }
 
     /// The oldest waiting message for `pattern`. This makes no progress.

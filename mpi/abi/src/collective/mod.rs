@@ -39,7 +39,9 @@ impl Form {
         operation: impl AsyncFn(&Call) -> Result<()> + 'static,
     ) -> Result<()> {
         match self {
-            Self::Blocking => library.runtime.block_on(operation(&comm.team().call())),
+            Self::Blocking => library
+                .runtime
+                .block_on(operation(&comm.team().blocking_call())),
             Self::Nonblocking(request) => start(library, comm, operation, request),
             Self::Persistent(info, request) => prepare(library, comm, operation, info, request),
         }

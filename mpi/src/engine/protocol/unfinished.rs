@@ -18,6 +18,11 @@ impl Protocol {
         }
     }
 
+    /// Marks a wait that has no request.
+    pub fn note_awaited(&mut self, pattern: Pattern) {
+        self.missed_probe = Some(pattern);
+    }
+
     pub fn unfinished(&self) -> impl Iterator<Item = Operation> {
         let requests = self.requests.values().filter_map(|request| {
             let action = match request.state {
