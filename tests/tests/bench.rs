@@ -154,6 +154,31 @@ fn only_a_slow_down_beyond_the_threshold_fails() {
 }
 
 #[test]
+fn a_somewhat_slow_host_does_not_hide_its_very_slow_link() {
+    let sandbox = Sandbox::new();
+    let mut results = saved(["a", "b"], 2e6);
+    let third = json!({"name": "c", "arch": "x86_64", "cores": 1, "ranks": 1});
+    results["hosts"].as_array_mut().unwrap().push(third);
+    for (from, to, value) in [
+        ("a", "c", 4e8),
+        ("c", "a", 1e9),
+        ("b", "c", 1e9),
+        ("c", "b", 1e9),
+    ] {
+        let figure =
+            json!({"test": "bandwidth", "from": from, "to": to, "bytes": 8, "value": value});
+        results["figures"].as_array_mut().unwrap().push(figure);
+    }
+    sandbox.write("r.json", results.to_string());
+
+    let output = bench(&sandbox, "--load r.json").succeeds();
+
+    let ending = "slow link from a to b: bandwidth is 2.00 MB/s, 500 times worse than the typical 1.00 GB/s\n\
+                  slow host a: bandwidth to other hosts is 400 MB/s, 2.50 times worse than the typical 1.00 GB/s\n";
+    assert!(output.stdout.ends_with(ending), "{output}");
+}
+
+#[test]
 fn a_run_fails_against_figures_that_no_machine_reaches() {
     let sandbox = Sandbox::new();
     let mut old = saved(["localhost", "b"], 1e9);

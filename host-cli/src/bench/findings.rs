@@ -39,6 +39,7 @@ struct Field<'a> {
     all: Grid<'a>,
     slow: Grid<'a>,
     typical: f64,
+    limit: f64,
 }
 
 impl<'a> Field<'a> {
@@ -60,6 +61,7 @@ impl<'a> Field<'a> {
             all,
             slow,
             typical,
+            limit,
         })
     }
 
@@ -108,7 +110,9 @@ impl<'a> Field<'a> {
             places.extend((receivers.iter()).map(|(&host, &value)| ([None, Some(host)], value)));
         }
         for (&[from, to], &value) in &self.slow {
-            let is_explained = senders.contains_key(from) || receivers.contains_key(to);
+            // A slow host does not explain a link that is much slower still.
+            let is_explained = (senders.get(from).into_iter().chain(receivers.get(to)))
+                .any(|&level| Unit::of(self.test).slowness(value, level) <= self.limit);
             if !is_explained && (has_direction || from < to) {
                 places.push(([Some(from), Some(to)], value));
             }
