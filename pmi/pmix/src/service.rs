@@ -114,6 +114,8 @@ impl Service {
             ),
             (key::SERVER_FOLDER, folder()),
             (key::SYSTEM_FOLDER, folder()),
+            // Or each rank would explore the hardware again.
+            (key::SHARES_TOPOLOGY, Datum::flag()),
         ])?;
         let key = Key::lock_ports(gate);
         let server = match &key {

@@ -27,6 +27,7 @@ pub const RANK_MAP: &str = "pmix.pmap";
 pub const SERVER_FOLDER: &str = "pmix.srvr.tmpdir";
 pub const SERVER_RANK: &str = "pmix.srv.rank";
 pub const SERVER_WORLD: &str = "pmix.srv.nspace";
+pub const SHARES_TOPOLOGY: &str = "pmix.srvr.share";
 pub const SPAWNED: &str = "pmix.spawned";
 pub const SPAWN_DIRECTORY: &str = "pmix.wdir";
 pub const SPAWN_HOSTS: &str = "pmix.host";
