@@ -1,5 +1,6 @@
 //! The MPI implementations that are timed: how each is installed, compiles and launches.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use harness::{Cmd, Sandbox, install};
@@ -117,6 +118,37 @@ impl Contestant {
         }
     }
 
+    pub fn is_ours(&self) -> bool {
+        self.family == Family::Ours
+    }
+
+    /// The words of a command that compiles and links C.
+    pub fn compiler(&self) -> String {
+        let tool = self.tool("mpicc");
+        let tool = tool.display();
+        match self.source {
+            Source::Checkout => format!("{tool} cc"),
+            Source::Debian(..) => tool.to_string(),
+            Source::Conda(spec) => {
+                let prefix = install::conda(&[spec]);
+                format!(
+                    "env MPICH_CC=cc OMPI_CC=cc {tool} -Wl,-rpath,{}/lib",
+                    prefix.display()
+                )
+            }
+        }
+    }
+
+    /// A peer's shared library, as the dynamic loader takes it.
+    pub fn library(&self) -> Option<PathBuf> {
+        match (self.source, self.family) {
+            (Source::Checkout, _) => None,
+            (Source::Debian(..), Family::Mpich) => Some("libmpich.so.12".into()),
+            (Source::Debian(..), _) => Some("libmpi.so.40".into()),
+            (Source::Conda(spec), _) => Some(install::conda(&[spec]).join("lib/libmpi.so")),
+        }
+    }
+
     /// Builds `source`, named from the root of the checkout, once per sandbox.
     pub fn compile(&self, sandbox: &Sandbox, source: &str) -> PathBuf {
         let source = harness::repository().join(source);
@@ -124,19 +156,9 @@ impl Contestant {
             .path(source.file_name().expect("a file"))
             .with_extension(self.name);
         if !program.exists() {
-            let compiler = sandbox
-                .command(self.tool("mpicc"))
-                .env("MPICH_CC", "cc")
-                .env("OMPI_CC", "cc");
-            let compiler = match self.source {
-                Source::Checkout => compiler.arg("cc"),
-                Source::Debian(..) => compiler,
-                Source::Conda(spec) => compiler.arg(format!(
-                    "-Wl,-rpath,{}/lib",
-                    install::conda(&[spec]).display()
-                )),
-            };
-            compiler
+            sandbox
+                .command("env")
+                .words(self.compiler())
                 .words("-O3 -march=native -pthread -o")
                 .arg(&program)
                 .arg(source)
@@ -158,7 +180,7 @@ impl Contestant {
         arena: &Arena<'_>,
         ranks: usize,
         wrapper: Option<&Path>,
-        program: &Path,
+        program: &[OsString],
     ) -> Cmd {
         let hosts = arena.hosts(ranks);
         let is_crowded = ranks > std::thread::available_parallelism().map_or(1, usize::from);
@@ -183,7 +205,7 @@ impl Contestant {
                     if is_crowded { "1" } else { "0" },
                 ),
         };
-        if self.family != Family::Ours {
+        if !self.is_ours() {
             command = self.tune(arena, command);
         }
         let host_flag = if self.family == Family::Mpich {
@@ -195,7 +217,7 @@ impl Contestant {
             .args(hosts.iter().flat_map(|hosts| [host_flag, hosts]))
             .args(["-n", &ranks.to_string()])
             .args(wrapper)
-            .arg(program)
+            .args(program)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod arena;
 mod contestant;
+mod program;
 mod race;
 mod report;
 mod stock;

@@ -6,7 +6,8 @@ use harness::{Cmd, Sandbox};
 
 use crate::arena::{Arena, Place};
 use crate::contestant::{Contestant, OURS};
-use crate::suites::{START, Suite};
+use crate::program::Program;
+use crate::suites::Suite;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const STARTS_PER_ROUND: usize = 3;
@@ -33,7 +34,7 @@ pub fn run(
     rounds: usize,
     sandbox: &Sandbox,
 ) -> Vec<Vec<Figure>> {
-    if suite.name.starts_with("stock-") {
+    if suite.program == Program::Stock {
         return vec![crate::stock::run(suite, peers, rounds, sandbox)];
     }
     let arena = Arena::new(suite.place, sandbox);
@@ -105,12 +106,20 @@ fn time(
     arena: &Arena<'_>,
     sandbox: &Sandbox,
 ) -> Result<Vec<f64>, String> {
-    if suite.rows[0].work == START {
-        let program = contestant.compile(sandbox, "bench/programs/start.c");
-        let command = contestant.launch(arena, suite.ranks, None, &program);
-        return time_start(suite.ranks, &command).map(|time| vec![time]);
+    if !suite.program.times_itself() {
+        let time = |&size: &usize| {
+            let program = suite.program.words(contestant, sandbox, size);
+            // Pinning takes a shell, which would outlast our start.
+            let wrapper = arena.rank_wrapper.as_deref().filter(|_| size > 0);
+            time_whole(
+                suite,
+                sandbox,
+                &contestant.launch(arena, suite.ranks, wrapper, &program),
+            )
+        };
+        return suite.rows[0].sizes.iter().map(time).collect();
     }
-    let program = contestant.compile(sandbox, "bench/programs/messages.c");
+    let program = suite.program.words(contestant, sandbox, 0);
     let cases: Vec<_> = suite
         .rows
         .iter()
@@ -140,18 +149,24 @@ fn time(
         .ok_or_else(|| first_lines(&output.stderr))
 }
 
-pub fn time_start(ranks: usize, command: &Cmd) -> Result<f64, String> {
+/// Times a command from its start to its exit.
+pub fn time_whole(suite: &Suite, sandbox: &Sandbox, command: &Cmd) -> Result<f64, String> {
     let mut command = command.to_std();
     let once = |_| {
         let start = Instant::now();
         let output = command.output().map_err(|error| error.to_string())?;
         let time = start.elapsed().as_secs_f64() * 1e6;
-        let has_met = String::from_utf8_lossy(&output.stdout).contains(&format!("{ranks} ranks"));
-        (output.status.success() && has_met)
+        let has_passed = suite.program.has_passed(
+            sandbox,
+            suite.ranks,
+            &String::from_utf8_lossy(&output.stdout),
+        );
+        (output.status.success() && has_passed)
             .then_some(time)
             .ok_or_else(|| first_lines(&String::from_utf8_lossy(&output.stderr)))
     };
-    (0..STARTS_PER_ROUND)
+    let is_short = matches!(suite.program, Program::Start | Program::Stock);
+    (0..if is_short { STARTS_PER_ROUND } else { 1 })
         .map(once)
         .collect::<Result<Vec<_>, _>>()
         .map(median)

@@ -1,6 +1,7 @@
 //! What is timed, and the least ratio to the best peer that each row should reach.
 
 use crate::arena::Place;
+use crate::program::Program;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -10,24 +11,26 @@ const PAR: f64 = 0.9;
 
 /// One kind of work at several sizes, all with one target.
 pub struct Row {
-    /// A work of `programs/messages.c`, or [`START`].
+    /// A work of a program that times itself, or else the program's name.
     pub work: &'static str,
     pub sizes: Vec<usize>,
     pub target: f64,
 }
-
-/// The work of running `programs/start.c`, from the command to its exit.
-pub const START: &str = "start";
 
 /// The rows that run in one job.
 pub struct Suite {
     pub name: &'static str,
     pub place: Place,
     pub ranks: usize,
+    pub program: Program,
     pub rows: Vec<Row>,
 }
 
 impl Suite {
+    fn of(self, program: Program) -> Self {
+        Self { program, ..self }
+    }
+
     /// Whether it runs only when named.
     pub fn is_wide(&self) -> bool {
         self.name.starts_with("wide-")
@@ -35,7 +38,7 @@ impl Suite {
 
     /// Whether its rows count towards the headline mean: messages, without loss.
     pub fn is_headline(&self) -> bool {
-        !self.is_wide() && self.place != Place::Lossy && self.rows[0].work != START
+        !self.is_wide() && self.place != Place::Lossy && self.program == Program::Messages
     }
 }
 
@@ -57,6 +60,7 @@ fn suite(
         name,
         place,
         ranks,
+        program: Program::Messages,
         rows: rows.into_iter().collect(),
     }
 }
@@ -106,6 +110,19 @@ fn patterns() -> Vec<Row> {
         row("unexpected", &[8], PAR),
         row("split", &[0], PAR),
     ]
+}
+
+/// What other languages' programs do, with `more` works.
+fn bindings(more: &[&'static str]) -> Vec<Row> {
+    let works = ["pingpong", "allreduce"].iter().chain(more);
+    works
+        .map(|work| row(work, &[8, 4 * KIB, MIB], PAR))
+        .collect()
+}
+
+/// Its sizes are the sides of the plate.
+fn stencil() -> [Row; 1] {
+    [row("stencil", &[200, 2000], PAR)]
 }
 
 pub fn all() -> Vec<Suite> {
@@ -163,10 +180,10 @@ pub fn all() -> Vec<Suite> {
                 row("pingpong", &[50 * MIB], 1.5),
             ],
         ),
-        suite("start-one-host", OneHost, 4, [row(START, &[0], 15.0)]),
-        suite("start-two-hosts", TwoHosts, 4, [row(START, &[0], 12.0)]),
-        suite("stock-one-host", OneHost, 2, [row(START, &[0], 1.0)]),
-        suite("stock-two-hosts", TwoHosts, 2, [row(START, &[0], 1.0)]),
+        suite("start-one-host", OneHost, 4, [row("start", &[0], 15.0)]).of(Program::Start),
+        suite("start-two-hosts", TwoHosts, 4, [row("start", &[0], 12.0)]).of(Program::Start),
+        suite("stock-one-host", OneHost, 2, [row("start", &[0], 1.0)]).of(Program::Stock),
+        suite("stock-two-hosts", TwoHosts, 2, [row("start", &[0], 1.0)]).of(Program::Stock),
         suite("wide-sizes-one-host", OneHost, 2, sweep()),
         suite("wide-sizes-two-hosts", TwoHosts, 2, sweep()),
         suite("wide-patterns-one-host", OneHost, 2, patterns()),
@@ -196,6 +213,11 @@ pub fn all() -> Vec<Suite> {
             2,
             [row("pingpong", &large, PAR), row("exchange", &large, PAR)],
         ),
+        suite("wide-rust", OneHost, 2, bindings(&[])).of(Program::Rust),
+        suite("wide-python", OneHost, 2, bindings(&["pickled"])).of(Program::Python),
+        suite("wide-stencil-one-host", OneHost, 2, stencil()).of(Program::Stencil),
+        suite("wide-stencil-two-hosts", TwoHosts, 2, stencil()).of(Program::Stencil),
+        suite("wide-hpcc", OneHost, 2, [row("hpcc", &[1500], PAR)]).of(Program::HpcChallenge),
         suite("wide-relay", Relayed, 2, [row("pingpong", &[8, MIB], PAR)]),
     ]
 }

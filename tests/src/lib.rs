@@ -7,6 +7,7 @@
 
 mod daemon;
 pub mod guest;
+pub mod hpcc;
 pub mod install;
 mod lan;
 mod process;

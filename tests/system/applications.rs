@@ -1,10 +1,9 @@
 //! Whole programs that exercise datatypes and collectives, on one host and on two.
 
-use std::fs;
 use std::path::Path;
 
 use harness::install::{self, SLOW};
-use harness::{Cmd, Daemon, Lan, Sandbox};
+use harness::{Cmd, Daemon, Lan, Sandbox, hpcc};
 
 /// Two test hosts with their daemons, beside this machine.
 struct Hosts {
@@ -101,69 +100,19 @@ fn random_programs_give_the_same_results_as_on_mpich() {
 #[test]
 fn hpc_challenge_passes_its_own_checks() {
     let hosts = Hosts::new();
-    let hpcc = build_hpc_challenge(&hosts.sandbox);
-    let input = fs::read_to_string(hosts.sandbox.path("hpcc/_hpccinf.txt")).unwrap();
-    let results = hosts.sandbox.path("hpccoutf.txt");
+    let compiler = format!("{} cc", hosts.sandbox.binary("mpihost").display());
+    let program = hpcc::build(&hosts.sandbox, "ours", &compiler, "-O1");
 
     for ranks in [1, 2, 3, 5] {
-        // A small matrix, on a grid of one row.
-        let settings = input
-            .lines()
-            .map(|line| match line.split_whitespace().nth(1) {
-                Some("Ns") => "400 Ns\n".to_owned(),
-                Some("Ps") => "1 Ps\n".to_owned(),
-                Some("Qs") => format!("{ranks} Qs\n"),
-                _ => format!("{line}\n"),
-            });
-        hosts
-            .sandbox
-            .write("hpccinf.txt", settings.collect::<String>());
+        hpcc::configure(&hosts.sandbox, &program, ranks, 400);
         for &placement in placements(ranks).iter().take(2) {
-            hosts.exec(ranks, placement, &hpcc).succeeds();
+            hosts.exec(ranks, placement, &program).succeeds();
 
-            let report = fs::read_to_string(&results).unwrap();
-            fs::remove_file(&results).unwrap();
-            let verdicts = [
-                "Success=1",
-                "MPIRandomAccess_Errors=0",
-                &format!("CommWorldProcs={ranks}"),
-            ];
-            let passed = verdicts
-                .iter()
-                .all(|verdict| report.lines().any(|line| line == *verdict));
-            assert!(
-                passed && !report.contains("FAILED"),
-                "{ranks} ranks, {placement:?}:\n{report}"
-            );
+            if let Err(report) = hpcc::take_verdict(&hosts.sandbox, ranks) {
+                panic!("{ranks} ranks, {placement:?}:\n{report}");
+            }
         }
     }
-}
-
-fn build_hpc_challenge(sandbox: &Sandbox) -> std::path::PathBuf {
-    install::apt(&["libblas-dev", "make"]);
-    sandbox
-        .command("cp")
-        .arg("-r")
-        .arg(install::debian_source("hpcc"))
-        .arg("hpcc")
-        .succeeds();
-    sandbox
-        .command("cp")
-        .words("hpcc/hpl/setup/Make.Linux_PII_CBLAS hpcc/hpl/Make.test")
-        .succeeds();
-    let compiler = format!("{} cc", sandbox.binary("mpihost").display());
-    sandbox
-        .command("make")
-        .words("-C hpcc -j2 arch=test MPdir= MPinc= MPlib= LAlib=-lblas")
-        .args([
-            format!("CC={compiler}"),
-            format!("LINKER={compiler}"),
-            "LINKFLAGS=".to_owned(),
-        ])
-        .arg("CCFLAGS=$(HPL_DEFS) -O1 -w")
-        .timeout(SLOW)
-        .succeeds();
-    sandbox.path("hpcc/hpcc")
 }
 
 mod full {
