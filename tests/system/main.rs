@@ -12,6 +12,7 @@ mod installation;
 mod launchers;
 mod launching;
 mod netpipe;
+mod other_users;
 mod plain;
 mod qemu;
 mod scale;

@@ -7,6 +7,8 @@
 
 mod pace;
 pub mod program;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;

@@ -343,3 +343,16 @@ fn a_daemon_without_descriptors_fails_that_job_alone() {
 
     exec(&sandbox, &daemon, 2).arg("true").succeeds();
 }
+
+#[test]
+fn a_daemon_without_memory_fails_that_job_alone() {
+    let sandbox = Sandbox::new();
+    let scant = sandbox.here().mpiproxy().env("MALLOC_ARENA_MAX", "1");
+    let daemon = [Daemon::start(scant.under(["prlimit", "--as=150000000"]))];
+
+    exec(&sandbox, &daemon, 128)
+        .arg("true")
+        .fails_with("Cannot allocate memory");
+
+    exec(&sandbox, &daemon, 2).arg("true").succeeds();
+}
