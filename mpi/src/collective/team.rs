@@ -10,7 +10,7 @@ use super::circle::{Circle, Terrain};
 use crate::runtime::{Nameplate, Runtime, WORLD_CONTEXT};
 use crate::{Error, Result, ensure};
 
-/// Tags come in three ranges of this size: for calls in sequence, persistent ones and named ones.
+/// Tags come in four ranges of this size: for blocking, persistent, named and non-blocking calls.
 const TAG_RANGE: u32 = 1 << 29;
 
 /// The collective side of a communicator. Clones are the same team.
@@ -27,6 +27,7 @@ pub(super) struct Roster {
     host_terrain: Terrain,
     calls: Cell<u32>,
     persistent_calls: Cell<u32>,
+    background_calls: Cell<u32>,
     geography: OnceCell<Geography>,
     nameplate: Rc<Nameplate>,
 }
@@ -96,7 +97,7 @@ impl Team {
         me: u32,
         remote: Option<Rc<[Rank]>>,
     ) -> Self {
-        let (calls, persistent_calls, geography) = Default::default();
+        let (calls, persistent_calls, background_calls, geography) = Default::default();
         let (me, host_terrain) = (me as usize, Terrain::of_host(runtime.world().crowded));
         Self(Rc::new(Roster {
             nameplate: runtime.nameplate(context, &members, remote.as_ref()),
@@ -108,6 +109,7 @@ impl Team {
             host_terrain,
             calls,
             persistent_calls,
+            background_calls,
             geography,
         }))
     }
@@ -164,6 +166,12 @@ impl Team {
             && self.0.geography().terrain == Terrain::Crowded
             && !world.keep_going;
         call
+    }
+
+    /// The next non-blocking operation. These never match blocking ones, so they are counted apart,
+    /// as other libraries do: programs exist whose ranks interleave the two kinds differently.
+    pub fn background_call(&self) -> Call {
+        self.call_in(3, draw(&self.0.background_calls))
     }
 
     /// The next persistent operation, whose tag no later call takes while it lives.

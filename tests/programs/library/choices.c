@@ -43,6 +43,16 @@ static void a_pool_of_receives_gives_its_messages_in_order(void) {
     }
 }
 
+static void blocking_and_non_blocking_collectives_are_ordered_apart(void) {
+    int one = 1, sum;
+    MPI_Request request;
+    if (rank % 2) MPI_Barrier(WORLD);
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank % 2 == 0) MPI_Barrier(WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == size);
+}
+
 static void an_unguided_split_is_by_host_and_says_so(void) {
     char resource[8] = "";
     int len = sizeof resource, found, neighbours, likeness;
@@ -67,6 +77,7 @@ int main(void) {
     RUN(a_send_to_oneself_is_cancelled_on_the_spot);
     RUN(a_receive_from_oneself_ends_as_soon_as_it_matches);
     RUN(a_pool_of_receives_gives_its_messages_in_order);
+    RUN(blocking_and_non_blocking_collectives_are_ordered_apart);
     RUN(an_unguided_split_is_by_host_and_says_so);
     MPI_Finalize();
     return passed();

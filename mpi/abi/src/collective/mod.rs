@@ -56,7 +56,7 @@ fn start(
     request: Out<RequestHandle>,
 ) -> Result<()> {
     request.set_with(|| {
-        let call = comm.team().call();
+        let call = comm.team().background_call();
         library.started(
             Some(comm),
             Request::spawn(library.runtime, async move { operation(&call).await }),
