@@ -131,7 +131,7 @@ impl<'scope, T> Receiving<'scope, T> {
 
     /// Waits for the message, and returns the elements that it filled.
     pub fn wait(mut self) -> Result<(&'scope mut [T], Status)> {
-        self.transfers.runtime.enter(&"MPI_Wait");
+        self.transfers.runtime.enter("MPI_Wait");
         let ticket = self.transfers.tickets.borrow_mut()[self.index].take();
         let status = Status::of::<T>(
             self.transfers
@@ -146,7 +146,7 @@ impl<'scope, T> Receiving<'scope, T> {
 impl Transfers {
     /// Waits for all, and returns the first failure.
     fn finish(&self) -> Result<()> {
-        self.runtime.enter(&"MPI_Waitall");
+        self.runtime.enter("MPI_Waitall");
         let mut result = Ok(());
         for ticket in self.tickets.take().into_iter().flatten() {
             result = result.and(Completion::from(self.runtime.wait(ticket)).result);
