@@ -11,6 +11,7 @@ mod examples;
 mod installation;
 mod launchers;
 mod launching;
+mod mpi4py;
 mod netpipe;
 mod other_users;
 mod plain;
