@@ -24,6 +24,9 @@ use crate::seat::{Phase, Seat};
 /// More than the kernel queues on a Unix datagram socket, yet a bound against a flood.
 const MAX_DRAINED: usize = 1024;
 
+/// What this process sends wake-ups from.
+static SHARED: OnceLock<UnixDatagram> = OnceLock::new();
+
 /// One seat's means to sleep.
 #[derive(Debug)]
 pub struct Bell {
@@ -49,6 +52,9 @@ impl Bell {
         let name = u64::from_ne_bytes(name);
         let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(socket_name(name))?)?;
         socket.set_nonblocking(true)?;
+        if SHARED.get().is_none() {
+            let _ = SHARED.set(UnixDatagram::unbound()?);
+        }
         region.seat(seat).bell_name.store(name, Relaxed);
         Ok(Self {
             region,
@@ -161,7 +167,6 @@ fn send_wake_up(name: u64) -> io::Result<()> {
     let address = rustix::net::SocketAddrUnix::new_abstract_name(socket_name(name).as_bytes())?;
     // Unread wake-ups count against their sender's buffer, so stopped ranks can fill the shared
     // socket. A fresh one then gets through.
-    static SHARED: OnceLock<UnixDatagram> = OnceLock::new();
     let send =
         |socket: &UnixDatagram| rustix::net::sendto(socket, &[], SendFlags::DONTWAIT, &address);
     if SHARED

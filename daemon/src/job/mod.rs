@@ -22,6 +22,7 @@ use link::CloseReason;
 use wire::Rank;
 use wire::control::{
     Block, Body, Exec, Fault, Hop, HostIndex, JobId, Message, Order, Packet, Plan, Report, To,
+    Usage,
 };
 use wire::rank::{JobInfo, Master};
 
@@ -57,7 +58,8 @@ pub struct Job {
     blocks: Vec<(u32, Block)>,
     /// Whether the ranks may have left notes.
     has_notes: bool,
-    next_mpi_watch: Option<Instant>,
+    /// What is watched for, and when next.
+    mpi_watches: Vec<(Usage, Instant)>,
     /// Whether the job goes on when the parent leaves.
     detached: bool,
     /// Whether nobody cares for the job any more, and it is only being cleared away.
@@ -146,7 +148,7 @@ impl Job {
             depot: Some(Box::new(depot)),
             blocks: Vec::new(),
             has_notes: false,
-            next_mpi_watch: None,
+            mpi_watches: Vec::new(),
             detached: false,
             released: false,
             is_ending: false,
@@ -272,11 +274,13 @@ impl Job {
         }
         self.serve_stock(host);
         self.ranks.pump(now, &mut host.buffer);
-        if self.next_mpi_watch.is_some_and(|due| due <= now) {
-            let found = self.ranks.uses_mpi();
-            self.ranks.reports.extend(found.then_some(Report::UsesMpi));
-            let again = !found && self.is_running();
-            self.next_mpi_watch = again.then(|| now + MPI_WATCH_INTERVAL);
+        while let Some(at) = self.mpi_watches.iter().position(|(_, due)| *due <= now) {
+            let (usage, _) = self.mpi_watches.swap_remove(at);
+            if self.ranks.uses_mpi(usage) {
+                self.ranks.reports.push(Report::UsesMpi(usage));
+            } else if self.is_running() {
+                self.mpi_watches.push((usage, now + MPI_WATCH_INTERVAL));
+            }
         }
         let reports = std::mem::take(&mut self.ranks.reports);
         if self.plan.master.is_some() {
@@ -307,7 +311,7 @@ impl Job {
             busy.then_some(now),
             output,
             self.ranks.stock.deadline(now),
-            self.next_mpi_watch,
+            self.mpi_watches.iter().map(|(_, due)| *due).min(),
             self.survival.deadline(),
             (self.attendant.as_ref().and_then(Attendant::deadline)).filter(|_| !self.released),
         ]
@@ -376,7 +380,7 @@ impl Job {
                 self.ranks.resume();
             }
             Order::End { signal, grace } => self.end(signal, grace),
-            Order::WatchForMpi => self.next_mpi_watch = Some(Instant::now()),
+            Order::WatchForMpi(usage) => self.mpi_watches.push((usage, Instant::now())),
             Order::Collected => self.on_collected(),
             Order::Detach => {
                 if let Some(attendant) = &mut self.attendant {

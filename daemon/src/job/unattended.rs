@@ -130,7 +130,7 @@ impl Job {
                         journal.add(self.index, Entry::Note(text));
                     }
                 }
-                Some(Action::Explain) => attendant.supervisor.end_overdue(),
+                Some(Action::Explain) => attendant.supervisor.end_unless_ending(),
                 Some(Action::Started) => {}
                 None if attendant.is_open && std::mem::take(&mut attendant.is_asked) => {
                     self.detached = true;

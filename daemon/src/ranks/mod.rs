@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use channel::{DaemonPort, Phase, Region};
 use mio::Interest;
 use wire::Rank;
-use wire::control::{Exit, Fault, MpiState, Report, Status, Stream};
+use wire::control::{Exit, Fault, MpiState, Report, Status, Stream, Usage};
 use wire::rank::{self, JobInfo};
 
 pub use cores::{Core, Cores};
@@ -226,11 +226,12 @@ impl Ranks {
         self.life == Life::Gone
     }
 
-    pub fn uses_mpi(&self) -> bool {
-        self.stock.is_used()
-            || self
-                .seats()
-                .any(|seat| self.notes.phase(seat) != Phase::Fresh)
+    pub fn uses_mpi(&self, usage: Usage) -> bool {
+        let mut phases = self.seats().map(|seat| self.notes.phase(seat));
+        match usage {
+            Usage::Ever => self.stock.is_used() || phases.any(|phase| phase != Phase::Fresh),
+            Usage::Now => self.stock.is_active() || phases.any(|phase| phase == Phase::Active),
+        }
     }
 
     /// Handles an event. After [`Source::Notes`] the owner should receive the notes.

@@ -136,6 +136,12 @@ impl Stock {
         self.is_used
     }
 
+    pub fn is_active(&self) -> bool {
+        self.members
+            .values()
+            .any(|member| member.state == MpiState::Active)
+    }
+
     pub fn on_request(&mut self, process: Process) {
         if let Some(member) = self.members.get_mut(&process) {
             member.socket.readable = true;

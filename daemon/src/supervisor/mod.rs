@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGINT, SIGKILL, SIGTERM};
 use wire::Rank;
 use wire::control::{
-    Exit, Fault, HostIndex, MpiState, Order, Plan, Report, Status, To, signal_name,
+    Exit, Fault, HostIndex, MpiState, Order, Plan, Report, Status, To, Usage, signal_name,
 };
 
 pub(crate) use logbook::Logbook;
@@ -33,6 +33,8 @@ const INTERRUPT_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a job may go on after a rank has left without MPI, before hosts are asked whether the
 /// others use it. Most such jobs are over by then.
 const OUTSIDER_PATIENCE: Duration = Duration::from_millis(100);
+/// How long others get to finalize too, after a rank has finalized and failed.
+const FINALIZE_PATIENCE: Duration = Duration::from_millis(500);
 /// As `timeout` gives.
 const TIMEOUT_STATUS: u8 = 124;
 
@@ -42,7 +44,7 @@ pub enum Action {
     Note(String),
     /// Every rank runs.
     Started,
-    /// The time is up. Find out why, then call [`Supervisor::end_overdue`].
+    /// The time is up. Find out why, then call [`Supervisor::end_unless_ending`].
     Explain,
 }
 
@@ -76,7 +78,8 @@ pub struct Supervisor {
     gave_up: bool,
     /// The ranks that have left without MPI, which is a failure if others use it.
     outsiders: Vec<Rank>,
-    watch_at: Option<Instant>,
+    /// By [`Usage`], when to have hosts watch for it.
+    watch_at: [Option<Instant>; 2],
     uses_mpi: bool,
     actions: VecDeque<Action>,
 }
@@ -105,7 +108,7 @@ impl Supervisor {
             give_up: None,
             gave_up: false,
             outsiders: Vec::new(),
-            watch_at: None,
+            watch_at: [None; 2],
             uses_mpi: false,
             actions: VecDeque::new(),
         }
@@ -144,7 +147,7 @@ impl Supervisor {
 
     pub fn deadline(&self) -> Option<Instant> {
         let timeout = self.timeout.map(|(due, _)| due);
-        [timeout, self.give_up, self.watch_at]
+        [timeout, self.give_up, self.watch_at[0], self.watch_at[1]]
             .into_iter()
             .flatten()
             .min()
@@ -161,16 +164,21 @@ impl Supervisor {
             });
             match self.has_launched() && !self.ending {
                 true => self.actions.push_back(Action::Explain),
-                false => self.end_overdue(),
+                false => self.end_unless_ending(),
             }
         }
-        if self.watch_at.take_if(|due| *due <= now).is_some() {
-            self.order(Order::WatchForMpi);
+        for usage in [Usage::Ever, Usage::Now] {
+            if self.watch_at[usage as usize]
+                .take_if(|due| *due <= now)
+                .is_some()
+            {
+                self.order(Order::WatchForMpi(usage));
+            }
         }
         self.gave_up |= self.give_up.take_if(|due| *due <= now).is_some();
     }
 
-    pub fn end_overdue(&mut self) {
+    pub fn end_unless_ending(&mut self) {
         if !self.ending {
             self.end(SIGTERM, FAILURE_GRACE);
         }
@@ -196,9 +204,7 @@ impl Supervisor {
     /// Ends the job for a cause on our side.
     pub fn fail(&mut self, fault: Fault) {
         self.blame(fault);
-        if !self.ending {
-            self.end(SIGTERM, FAILURE_GRACE);
-        }
+        self.end_unless_ending();
     }
 
     /// Records a failure that need not end the job.
@@ -221,7 +227,10 @@ impl Supervisor {
             .filter(|_| self.matters(report))
         {
             match *report {
-                _ if !report.ends_job() => self.blame(fault),
+                _ if !report.ends_job() && !self.plan.keep_going => {
+                    self.blame(fault);
+                    self.watch_at[Usage::Now as usize].get_or_insert(now + FINALIZE_PATIENCE);
+                }
                 Report::Exited { rank, .. } => self.on_death(fault, vec![rank], None),
                 Report::Lost { ref span, .. } if self.has_launched() => {
                     let ranks = self.plan.ranks_on(span.start).map(|(rank, _)| rank);
@@ -232,7 +241,8 @@ impl Supervisor {
         }
         match report {
             Report::Ready { .. } if !self.ending || self.plan.hosts.len() == 1 => {
-                if self.pass(Mark::Ready, from) && self.plan.hosts.len() > 1 && !self.leaves {
+                let is_last = self.pass(Mark::Ready, from);
+                if is_last && self.plan.hosts.len() > 1 && !self.leaves {
                     self.order(Order::Start);
                 }
             }
@@ -254,12 +264,14 @@ impl Supervisor {
                 };
                 if *exit == clean && self.plan.master.is_none() {
                     if self.outsiders.is_empty() {
-                        self.watch_at = Some(now + OUTSIDER_PATIENCE);
+                        self.watch_at[Usage::Ever as usize] = Some(now + OUTSIDER_PATIENCE);
                     }
                     self.outsiders.push(*rank);
                 }
             }
-            Report::UsesMpi => self.uses_mpi = true,
+            Report::UsesMpi(Usage::Ever) => self.uses_mpi = true,
+            // Another session or program, which would wait for the rank that has failed.
+            Report::UsesMpi(Usage::Now) => self.end_unless_ending(),
             _ => {}
         }
         // They would wait for it for ever, in MPI_Finalize if not before.

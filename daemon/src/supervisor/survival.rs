@@ -2,7 +2,7 @@
 //! lost one make up for the reports and orders that went down with it.
 
 use wire::Rank;
-use wire::control::{Fault, HostIndex, Order, Origin, Report, To};
+use wire::control::{Fault, HostIndex, Order, Origin, Report, To, Usage};
 
 use super::{Action, Supervisor};
 
@@ -71,13 +71,13 @@ impl Supervisor {
                 "the job ends, since input for {} may have been lost; read it in rank 0 only",
                 self.plan.name(host)
             ));
-            self.end_overdue();
+            self.end_unless_ending();
         }
         let orders = [
             self.has_launched().then_some(Order::Start),
             Some(Order::Credit(self.granted[host as usize])),
             Some(Order::Dead(self.survival.dead.clone())),
-            (!self.outsiders.is_empty()).then_some(Order::WatchForMpi),
+            (!self.outsiders.is_empty()).then_some(Order::WatchForMpi(Usage::Ever)),
             self.survival.end.clone(),
         ];
         let action = |order| Action::Order(To::Host(host), order);

@@ -173,7 +173,7 @@ impl Run<'_> {
         if let Some(report) = self.inquest.as_ref().and_then(Inquest::report) {
             self.inquest = None;
             self.console.note(report)?;
-            self.supervisor.end_overdue();
+            self.supervisor.end_unless_ending();
         }
         while let Some(action) = self.supervisor.next_action() {
             match action {

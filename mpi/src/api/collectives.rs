@@ -12,21 +12,21 @@ const PANICKED: i32 = 101;
 impl Comm {
     /// Waits until all ranks have called it.
     pub fn barrier(&self) -> Result<()> {
-        self.complete(&"MPI_Barrier", async |call| call.barrier().await)
+        self.complete("MPI_Barrier", async |call| call.barrier().await)
     }
 
     /// Copies `root`'s `data` into everyone's.
     pub fn broadcast<T: Pod>(&self, data: &mut [T], root: u32) -> Result<()> {
         // SAFETY: see `complete`.
         let (root, data) = (self.root(root)?, unsafe { lend_mut(data) });
-        self.complete(&"MPI_Bcast", async |call| call.broadcast(root, &data).await)
+        self.complete("MPI_Bcast", async |call| call.broadcast(root, &data).await)
     }
 
     /// Combines all ranks' `data`, element by element, into `root`'s. The others' stays as it is.
     pub fn reduce<T: Pod>(&self, data: &mut [T], op: impl Combine<T>, root: u32) -> Result<()> {
         // SAFETY: see `complete`.
         let (root, op, data) = (self.root(root)?, op.reduction()?, unsafe { lend_mut(data) });
-        self.complete(&"MPI_Reduce", async |call| {
+        self.complete("MPI_Reduce", async |call| {
             call.reduce(root, &data, &data, &op).await
         })
     }
@@ -43,7 +43,7 @@ impl Comm {
     pub fn allreduce<T: Pod>(&self, data: &mut [T], op: impl Combine<T>) -> Result<()> {
         // SAFETY: see `complete`.
         let (op, data) = (op.reduction()?, unsafe { lend_mut(data) });
-        self.complete(&"MPI_Allreduce", async |call| {
+        self.complete("MPI_Allreduce", async |call| {
             call.allreduce(&data, &data, &op).await
         })
     }
@@ -52,7 +52,7 @@ impl Comm {
     pub fn scan<T: Pod>(&self, data: &mut [T], op: impl Combine<T>) -> Result<()> {
         // SAFETY: see `complete`.
         let (op, data) = (op.reduction()?, unsafe { lend_mut(data) });
-        self.complete(&"MPI_Scan", async |call| call.scan(&data, &data, &op).await)
+        self.complete("MPI_Scan", async |call| call.scan(&data, &data, &op).await)
     }
 
     /// Fills `root`'s `all` with every rank's `mine`, in rank order. The others' may be empty.
@@ -63,7 +63,7 @@ impl Comm {
             self.root(root)?,
             self.blocks::<T>(all, &mine, root == self.rank())?,
         );
-        self.complete(&"MPI_Gather", async |call| {
+        self.complete("MPI_Gather", async |call| {
             call.gather(root, &mine, &blocks).await
         })
     }
@@ -76,7 +76,7 @@ impl Comm {
             self.root(root)?,
             self.blocks::<T>(all, &mine, root == self.rank())?,
         );
-        self.complete(&"MPI_Scatter", async |call| {
+        self.complete("MPI_Scatter", async |call| {
             call.scatter(root, &blocks, &mine).await
         })
     }
@@ -86,7 +86,7 @@ impl Comm {
         // SAFETY: see `complete`.
         let (mine, all) = unsafe { (lend(mine), lend_mut(all)) };
         let blocks = self.blocks::<T>(all, &mine, true)?;
-        self.complete(&"MPI_Allgather", async |call| {
+        self.complete("MPI_Allgather", async |call| {
             call.allgather(&mine, &blocks).await
         })
     }
@@ -105,7 +105,7 @@ impl Comm {
         // SAFETY: see `complete`.
         let [from, into] =
             unsafe { [lend(data), lend_mut(into)] }.map(|all| Blocks::split(all, ranks));
-        self.complete(&"MPI_Alltoall", async |call| {
+        self.complete("MPI_Alltoall", async |call| {
             call.alltoall(Some(&from), &into).await
         })
     }
@@ -138,7 +138,7 @@ impl Comm {
     #[inline]
     fn complete(
         &self,
-        name: &'static &'static str,
+        name: &'static str,
         operation: impl AsyncFnOnce(&Call) -> Result<()>,
     ) -> Result<()> {
         struct AbortOnUnwind(&'static Runtime);

@@ -41,7 +41,7 @@ impl Comm {
     /// Sends `data` to the rank `to`. For a long message this waits until it is being received.
     #[inline]
     pub fn send<T: Pod>(&self, data: &[T], to: u32, tag: i32) -> Result<()> {
-        let (runtime, route) = (self.enter(&"MPI_Send"), self.0.route(to, tag)?);
+        let (runtime, route) = (self.enter("MPI_Send"), self.0.route(to, tag)?);
         // SAFETY: the send is over when `wait` returns.
         let data = unsafe { lend(data) };
         Request::send(runtime, route, &data, SendMode::Blocking)
@@ -61,7 +61,7 @@ impl Comm {
         let pattern = self.pattern(from.into(), tag.into())?;
         // SAFETY: the receive is over when it returns.
         Status::of::<T>(
-            self.enter(&"MPI_Recv")
+            self.enter("MPI_Recv")
                 .receive_blocking(pattern, &unsafe { lend_mut(into) }),
         )
     }
@@ -73,7 +73,7 @@ impl Comm {
         tag: impl Into<Option<i32>>,
     ) -> Result<(Vec<T>, Status)> {
         let (runtime, pattern) = (
-            self.enter(&"MPI_Probe"),
+            self.enter("MPI_Probe"),
             self.pattern(from.into(), tag.into())?,
         );
         let arrival = runtime.wait_until(|| runtime.probe(pattern))?;
@@ -90,7 +90,7 @@ impl Comm {
         tag: impl Into<Option<i32>>,
     ) -> Result<Option<Status>> {
         let (runtime, pattern) = (
-            self.enter(&"MPI_Iprobe"),
+            self.enter("MPI_Iprobe"),
             self.pattern(from.into(), tag.into())?,
         );
         runtime.progress();
@@ -110,7 +110,7 @@ impl Comm {
         from: u32,
         tag: i32,
     ) -> Result<Status> {
-        let (runtime, route) = (self.enter(&"MPI_Sendrecv"), self.0.route(to, tag)?);
+        let (runtime, route) = (self.enter("MPI_Sendrecv"), self.0.route(to, tag)?);
         let pattern = self.pattern(Some(from), Some(tag))?;
         // SAFETY: both transfers are over before anything returns.
         let (data, into) = unsafe { (lend(data), lend_mut(into)) };

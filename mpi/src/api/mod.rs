@@ -46,7 +46,7 @@ pub fn run<T, E: From<Error>>(program: impl FnOnce(&Comm) -> Result<T, E>) -> Re
     if runtime.world().master.is_none() {
         // Under a tag of its own, it cannot pair with a collective that another rank is stuck in.
         world
-            .enter(&"MPI_Finalize")
+            .enter("MPI_Finalize")
             .block_on(world.0.team().call_tagged(0).barrier())?;
     }
     runtime.quiesce();
@@ -92,7 +92,7 @@ impl Comm {
     /// The ranks that give the same `color`, numbered in the order of their `key`s, then of their
     /// ranks here. All ranks must call it.
     pub fn split(&self, color: u32, key: i32) -> Result<Self> {
-        self.enter(&"MPI_Comm_split");
+        self.enter("MPI_Comm_split");
         Ok(Self(
             self.0
                 .split(Some(color), key)?
@@ -107,7 +107,7 @@ impl Comm {
 
     /// Notes what this rank is doing, under its name in the standard, for `mpihost why`.
     #[inline]
-    fn enter(&self, call: &'static &'static str) -> &'static Runtime {
+    fn enter(&self, call: &'static str) -> &'static Runtime {
         self.0.runtime().enter(call);
         self.0.runtime()
     }

@@ -26,6 +26,7 @@ const PEEKS_PER_READ: u32 = 3;
 pub struct Inlet {
     common: Door,
     favourite: Option<Door>,
+    spares: Vec<OwnedFd>,
     /// The sender of the last samples, and how many they were.
     candidate: Option<(SocketAddr, u32)>,
     monopoly: u32,
@@ -60,11 +61,19 @@ pub fn narrowed(bind: IpAddr, addresses: &[IpAddr]) -> IpAddr {
     }
 }
 
+/// Descriptors that hold the place of later sockets, so that a rank's count never grows.
+pub fn reserve(any: &Socket, count: usize) -> Vec<OwnedFd> {
+    let spare = |_| any.as_fd().try_clone_to_owned().ok();
+    (0..count).map_while(spare).collect()
+}
+
 impl Inlet {
     pub fn open(job: &JobInfo) -> io::Result<Self> {
         let address = (narrowed(job.bind, &job.addresses), 0);
+        let common = Door::new(Socket::bind(address.into())?)?;
         Ok(Self {
-            common: Door::new(Socket::bind(address.into())?)?,
+            spares: reserve(&common.socket, 2),
+            common,
             favourite: None,
             candidate: None,
             monopoly: 0,
@@ -124,6 +133,7 @@ impl Inlet {
         };
         self.candidate = Some((sender, count));
         if count == FAVOURITE_SAMPLES {
+            self.spares.clear();
             self.favourite = self.common.socket.twin(sender).and_then(Door::new).ok();
         }
     }

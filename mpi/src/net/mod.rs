@@ -66,7 +66,8 @@ impl Network {
     pub fn open(job: &JobInfo, rank: Rank, epoch: Epoch) -> io::Result<Self> {
         let inlet = Inlet::open(job)?;
         let identity = Identity::new(job, rank, epoch, inlet.port()?);
-        let mut outlet = Outlet::new(job.bind)?;
+        let peers = job.places.iter().filter(|place| place.host != job.host);
+        let mut outlet = Outlet::new(job.bind, peers.count())?;
         outlet.publish(Fact::Card(epoch), identity.card());
         Ok(Self {
             inlet,

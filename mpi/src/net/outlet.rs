@@ -7,11 +7,13 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use std::os::fd::OwnedFd;
+
 use link::{Burst, Departure, Socket};
 use wire::Rank;
 use wire::rank::{Fact, FromRank};
 
-use super::inlet::narrowed;
+use super::inlet::{narrowed, reserve};
 
 /// How many peers get a connected socket of their own. The others share one.
 const MAX_CONNECTED: usize = 32;
@@ -27,7 +29,8 @@ enum Note {
 pub struct Outlet {
     bind: IpAddr,
     pub shared: Socket,
-    connected: usize,
+    /// One for each connected socket that may yet be opened.
+    spares: Vec<OwnedFd>,
     pub has_daemon: bool,
     notes: VecDeque<Note>,
     /// See `Network::take_sent`.
@@ -35,11 +38,13 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(bind: IpAddr) -> io::Result<Self> {
+    /// For a rank with this many `peers` on other hosts.
+    pub fn new(bind: IpAddr, peers: usize) -> io::Result<Self> {
+        let shared = Socket::sender(bind)?;
         Ok(Self {
             bind,
-            shared: Socket::sender(bind)?,
-            connected: 0,
+            spares: reserve(&shared, peers.min(MAX_CONNECTED)),
+            shared,
             has_daemon: true,
             notes: VecDeque::new(),
             sent: [0; 2],
@@ -53,18 +58,16 @@ impl Outlet {
 
     /// A socket for one peer, if one can be spared.
     pub fn connect(&mut self, remote: SocketAddr) -> Option<Socket> {
-        if self.connected == MAX_CONNECTED {
-            return None;
-        }
+        drop(self.spares.pop()?);
         let mut socket = Socket::sender(narrowed(self.bind, &[remote.ip()])).ok()?;
         socket.connect(remote).ok()?;
-        self.connected += 1;
         Some(socket)
     }
 
     /// Takes back what [`Self::connect`] gave.
-    pub fn disconnect(&mut self, _: Socket) {
-        self.connected -= 1;
+    pub fn disconnect(&mut self, socket: Socket) {
+        drop(socket);
+        self.spares.extend(reserve(&self.shared, 1));
     }
 
     pub fn publish(&mut self, fact: Fact, value: Vec<u8>) {

@@ -356,3 +356,16 @@ fn a_daemon_without_memory_fails_that_job_alone() {
 
     exec(&sandbox, &daemon, 2).arg("true").succeeds();
 }
+
+#[test]
+fn a_failure_after_finalize_ends_others_that_would_wait_for_it_in_their_next_program() {
+    both_ways(|sandbox, exec| {
+        sandbox.compile("tests/programs/hello.c");
+
+        let job = exec
+            .words("-n 3")
+            .sh("./hello; [ $MPIPROXY_RANK != 2 ] && ./hello");
+
+        job.fails_with("rank 2 on");
+    });
+}

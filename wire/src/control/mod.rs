@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use outcome::signal_name;
 pub use packet::{
     Block, Body, Exchange, Exit, Fault, MpiState, Order, Origin, Packet, Report, Status, Stream,
-    credit_cost,
+    Usage, credit_cost,
 };
 pub use plan::{
     Binding, Contact, Exec, Input, InputKind, JobId, Needs, Plan, PmixUse, Program, Shipment, Stdin,

@@ -59,7 +59,7 @@ pub enum Order {
         grace: Duration,
     },
     /// Say [`Report::UsesMpi`] as soon as it is true.
-    WatchForMpi,
+    WatchForMpi(Usage),
     /// The client has stored the results, so the job directory can go.
     Collected,
     /// For the first host: take the client's place when it leaves.
@@ -72,6 +72,14 @@ pub enum Order {
     Repeat,
     /// The parent is about to leave a job that goes on: wait for another.
     Stay,
+}
+
+/// In what sense some rank of a host uses MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Usage {
+    Ever,
+    /// It has initialised and not finalized, and so may wait for other ranks.
+    Now,
 }
 
 /// What hosts tell the client.
@@ -119,8 +127,7 @@ pub enum Report {
         rank: Rank,
         code: i32,
     },
-    /// A rank here has initialised MPI.
-    UsesMpi,
+    UsesMpi(Usage),
     /// The host cannot go on with the job.
     Failed(Fault),
     /// Another client asked for the job's end.
