@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::alarm::Event;
-use crate::atomic::Ordering::Relaxed;
-use crate::pool::Loans;
+use crate::pool::{self, Loans, Pages};
 use crate::region::{Region, Span};
 use crate::ring::{Body, Consumer, Corrupt, Head, Memory, Producer};
 use crate::{MAX_NOTE, bell};
@@ -12,6 +11,8 @@ use crate::{MAX_NOTE, bell};
 pub struct Outgoing {
     pub ring: Producer,
     pub loans: Loans,
+    /// The pages that the seat's last program had sent, and that were unread at the start.
+    pub inherited: Pages,
 }
 
 pub struct Incoming {
@@ -132,12 +133,18 @@ fn open_outgoing<'a>(
     place: &'a mut Option<Outgoing>,
 ) -> &'a mut Outgoing {
     let memory = Memory::new(region.span(region.layout().ring(from, to)));
-    let position = memory.control().saved_position.load(Relaxed);
+    let mut inherited = 0;
+    let ring = Producer::new(memory, |body| {
+        if let Body::Pooled { page, len } = body {
+            inherited |= pool::run(page, len);
+        }
+    });
     if from < region.ranks() {
         region.seat(to).add_sender(from);
     }
     place.insert(Outgoing {
-        ring: Producer::new(memory, position),
+        ring,
+        inherited,
         loans: Loans::default(),
     })
 }

@@ -82,6 +82,12 @@ impl Pool {
     }
 }
 
+/// The pages that hold `len` bytes from `first` on, as far as the pool has them.
+pub fn run(first: u8, len: usize) -> Pages {
+    let pages = usize::from(first)..usize::from(first) + len.div_ceil(PAGE);
+    (pages.take_while(|&page| page < Pages::BITS as usize)).fold(0, |run, page| run | 1 << page)
+}
+
 /// A receiver's view of a body in the pool at `span`.
 pub fn body(span: &Span, page: u8, len: usize) -> Result<&[u8], Corrupt> {
     let offset = usize::from(page) * PAGE;

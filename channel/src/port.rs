@@ -48,9 +48,8 @@ impl Port {
     fn inherit_loans(&mut self) {
         for to in 0..self.ends.region.ranks() {
             if self.ends.region.seat(to).senders() >> self.ends.seat & 1 == 1 {
-                let Outgoing { ring, loans } = self.ends.outgoing(to);
-                let pages = ring.memory().control().saved_pages.load(Relaxed);
-                self.pool.lend(loans, ring.position(), pages);
+                let end = self.ends.outgoing(to);
+                self.pool.lend(&mut end.loans, end.ring.position(), end.inherited);
             }
         }
     }
@@ -102,7 +101,7 @@ impl Port {
         } else {
             None
         };
-        let Outgoing { ring, loans } = self.ends.outgoing(to);
+        let Outgoing { ring, loans, .. } = self.ends.outgoing(to);
         let sent = match run {
             Some((page, pages)) => {
                 let len = len.min(MAX_BODY);
@@ -137,7 +136,7 @@ impl Port {
         };
         // Consumers' positions are read only when pages run out: each read is a cache miss.
         find(self).or_else(|| {
-            for Outgoing { ring, loans } in self.ends.opened() {
+            for Outgoing { ring, loans, .. } in self.ends.opened() {
                 if loans.pages() != 0 {
                     self.pool.reclaim(loans, ring.consumed());
                 }
@@ -246,11 +245,6 @@ impl Port {
 
     /// Tells the daemon how far this program has come, and lets a later one take over the rings.
     pub fn set_phase(&mut self, phase: Phase) {
-        for Outgoing { ring, loans } in self.ends.opened() {
-            let control = ring.memory().control();
-            control.saved_position.store(ring.position(), Relaxed);
-            control.saved_pages.store(loans.pages(), Relaxed);
-        }
         self.ends.region.seat(self.ends.seat).set_phase(phase);
     }
 }

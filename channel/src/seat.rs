@@ -58,7 +58,7 @@ impl Seat {
     }
 
     pub fn set_phase(&self, phase: Phase) {
-        // Release: the seat's next program reads the cursors that this one saved.
+        // Release: the seat's next program reads the rings as this one left them.
         self.phase.store(phase.encode(), Release);
     }
 

@@ -13,9 +13,6 @@ use crate::region::Span;
 pub(crate) struct Control {
     head: AtomicU64,
     _own_line: [AtomicU64; 7],
-    /// The producer's position and pool pages, left for the seat's next program.
-    pub saved_position: AtomicU64,
-    pub saved_pages: AtomicU64,
     /// A token that the consumer puts up and either side may take.
     pub token: AtomicU64,
 }

@@ -147,18 +147,29 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
-    /// Goes on from `position`, where the seat's last program stopped.
-    pub fn new(memory: Memory, position: u64) -> Self {
-        let tail = Cursor::at(position, memory.lines());
-        let mut producer = Self {
-            stamped_from: position.wrapping_add(memory.lines() as u64),
+    /// Goes on behind the last record, which may be an earlier program's. Shows `unread` the bodies
+    /// that the consumer has yet to pass.
+    pub fn new(memory: Memory, mut unread: impl FnMut(Body)) -> Self {
+        // Acquire: pairs with `Consumer::advance`.
+        let (known_head, lines) = (memory.head().load(Acquire), memory.lines());
+        let mut tail = Cursor::at(known_head, lines);
+        // The ring may be corrupt, but each step is within it and one lap is the most.
+        while tail.position.wrapping_sub(known_head) < lines as u64 {
+            let word = Word(memory.word(tail.line).load(Relaxed));
+            let (true, Ok(body)) = (word.lap() == tail.lap, word.body()) else {
+                break;
+            };
+            let to_end = lines - tail.line;
+            tail = tail.advanced(body.map_or(to_end, Body::lines).min(to_end), lines);
+            body.into_iter().for_each(&mut unread);
+        }
+        Self {
             memory,
             tail,
-            known_head: 0,
+            known_head,
+            stamped_from: tail.position.wrapping_add(lines as u64),
             has_paused: false,
-        };
-        producer.consumed();
-        producer
+        }
     }
 
     pub fn memory(&self) -> &Memory {

@@ -9,7 +9,7 @@ use crate::alarm::{Alarm, Awaited, Bed, Event};
 
 fn ring(lines: usize) -> (Producer, Consumer) {
     let memory = Memory::new(lines);
-    (Producer::new(memory.clone(), 0), Consumer::new(memory))
+    (Producer::new(memory.clone(), drop), Consumer::new(memory))
 }
 
 fn try_send(producer: &mut Producer, bytes: &[u8]) -> bool {
