@@ -37,7 +37,11 @@ const EXCLUSIONS: [(&str, &[&str]); 4] = [
     ),
     (
         "the library lacks dynamic processes",
-        &["test_dynproc", "test_spawn"],
+        &[
+            "test_dynproc",
+            "test_spawn",
+            "test_util_pool.TestProcessPool.*",
+        ],
     ),
 ];
 
