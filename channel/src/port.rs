@@ -49,7 +49,8 @@ impl Port {
         for to in 0..self.ends.region.ranks() {
             if self.ends.region.seat(to).senders() >> self.ends.seat & 1 == 1 {
                 let end = self.ends.outgoing(to);
-                self.pool.lend(&mut end.loans, end.ring.position(), end.inherited);
+                self.pool
+                    .lend(&mut end.loans, end.ring.position(), end.inherited);
             }
         }
     }
