@@ -17,6 +17,8 @@ mod bell;
 #[cfg(not(loom))]
 mod board;
 #[cfg(not(loom))]
+mod cache;
+#[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]
 mod desk;

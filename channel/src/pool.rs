@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::slice;
 
+use crate::cache;
 use crate::region::Span;
 use crate::ring::Corrupt;
 
@@ -64,6 +65,17 @@ impl Pool {
     pub fn bytes(&mut self, page: u8, len: usize) -> &mut [u8] {
         // SAFETY: inside the span, and free, so no consumer reads it.
         unsafe { slice::from_raw_parts_mut(self.span.at(usize::from(page) * PAGE, len), len) }
+    }
+
+    /// Starts to claim the lines for another body of `len` bytes. Longer ones are copied in a way
+    /// that needs no claim.
+    pub fn ready(&self, len: usize) {
+        if let Some((page, _)) = self.find(len).filter(|_| len <= PAGE / 2) {
+            let start = self.span.at(usize::from(page) * PAGE, len);
+            (0..len)
+                .step_by(64)
+                .for_each(|at| cache::claim(start.wrapping_add(at)));
+        }
     }
 
     /// Lends `pages` until the ring's consumer reaches `position`.

@@ -9,7 +9,7 @@ use crate::ends::{Ends, Incoming, Outgoing};
 use crate::neighbour::{self, Neighbour};
 use crate::pool::{self, Pages, Pool};
 use crate::region::Region;
-use crate::ring::{Body, Corrupt, Head, ONE_LINE};
+use crate::ring::{Body, Corrupt, FEW_LINES, Head, ONE_LINE};
 use crate::seat::Phase;
 use crate::{MAX_BODY, MIN_BODY};
 
@@ -97,7 +97,7 @@ impl Port {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Option<usize> {
-        let run = if len > MIN_BODY {
+        let run = if len > FEW_LINES {
             self.find_pages(to, len.min(MAX_BODY))
         } else {
             None
@@ -111,6 +111,7 @@ impl Port {
                     fill(self.pool.bytes(page, len));
                     ring.push(head, body, |_| ());
                     self.pool.lend(loans, ring.position(), pages);
+                    self.pool.ready(len);
                     len
                 })
             }
@@ -229,6 +230,18 @@ impl Port {
     pub fn take_token(&mut self, receiver: usize, token: u64) -> bool {
         let word = &self.ends.outgoing(receiver).ring.memory().control().token;
         word.compare_exchange(token, 0, Relaxed, Relaxed).is_ok()
+    }
+
+    /// Sets or clears a hint for `receiver`. Numbers that are 64 apart share one.
+    pub fn show_hint(&mut self, receiver: usize, number: u32, value: bool) {
+        let hints = &self.ends.outgoing(receiver).ring.memory().control().hints;
+        let (old, shift) = (hints.load(Relaxed), number % u64::BITS);
+        hints.store(old & !(1 << shift) | u64::from(value) << shift, Relaxed);
+    }
+
+    pub fn hint(&mut self, sender: usize, number: u32) -> bool {
+        let hints = &self.ends.incoming(sender).ring.memory().control().hints;
+        hints.load(Relaxed) >> (number % u64::BITS) & 1 == 1
     }
 
     /// The process in `seat`, which has sent here, if this one can name it.

@@ -110,7 +110,9 @@ fn a_task_advances_while_its_rank_waits_for_something_else() {
         let has_answered = Rc::new(Cell::new(false));
         let flag = Rc::clone(&has_answered);
         runtime.spawn(async move {
-            runtime.received(from(0, 1), &Buffer::zeroed(8)).await;
+            runtime
+                .finished(runtime.receive(from(0, 1), &Buffer::zeroed(8)))
+                .await;
             flag.set(start_send(runtime, 0, 2, &Buffer::from_bytes(&content(8))).is_none());
         });
         expect(runtime, 0, 3, 8);

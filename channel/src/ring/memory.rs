@@ -1,11 +1,11 @@
 //! A ring's bytes in a region: a control block, then the lines.
 #![allow(unsafe_code)]
 
-use std::arch::asm;
 use std::slice;
 
 use super::{Head, LINE, PREFIX};
 use crate::atomic::AtomicU64;
+use crate::cache;
 use crate::region::Span;
 
 /// Its two lines make an aligned pair, so that no prefetch drags a record along with them.
@@ -15,6 +15,8 @@ pub(crate) struct Control {
     _own_line: [AtomicU64; 7],
     /// A token that the consumer puts up and either side may take.
     pub token: AtomicU64,
+    /// Bits that the producer sets and the consumer reads. They guard no data.
+    pub hints: AtomicU64,
 }
 
 pub(crate) struct Memory {
@@ -83,16 +85,16 @@ impl Memory {
     /// Hints that `line`, if there is one, is about to be written.
     #[inline]
     pub fn claim(&self, line: usize) {
-        if line >= self.lines {
-            return;
+        if line < self.lines {
+            cache::claim(self.record(line, 0));
         }
-        let address = self.record(line, 0);
-        // SAFETY: a hint changes no memory and never faults. Processors that lack it skip it.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+
+    /// The same for reading.
+    #[inline]
+    pub fn fetch(&self, line: usize) {
+        if line < self.lines {
+            cache::fetch(self.record(line, 0));
         }
     }
 

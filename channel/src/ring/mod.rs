@@ -26,6 +26,8 @@ const STREAM_AHEAD: usize = 8;
 const PREFIX: usize = size_of::<u64>() + size_of::<Head>();
 /// The longest body of a record that takes one line.
 pub const ONE_LINE: usize = LINE - PREFIX;
+/// The longest body whose lines are best watched along with the record's first.
+pub(crate) const FEW_LINES: usize = 9 * LINE - PREFIX;
 
 /// A ring holds something that no producer writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -219,13 +221,15 @@ impl Producer {
                 memory.write(line, head, body.inline_len(), fill);
             },
         );
-        // Taking a line from the consumer's cache costs a trip between cores, better made now. The
-        // first is left alone, since the consumer is about to watch it.
+        if std::mem::take(&mut self.has_paused) {
+            return;
+        }
+        // Taking a line from the consumer's cache costs a trip between cores, which a stream makes
+        // ahead of time. The next line is left alone, since the consumer may be watching it.
         let free = self.known_head.wrapping_add(self.memory.lines() as u64);
         let ahead = match body.lines() {
-            1 if std::mem::take(&mut self.has_paused) => 0..0,
             1 => STREAM_AHEAD..STREAM_AHEAD + 1,
-            lines => 1..lines,
+            lines => 1..2 * lines,
         };
         if free.wrapping_sub(self.tail.position) >= ahead.end as u64 {
             ahead.for_each(|step| self.memory.claim(self.tail.line + step));
@@ -266,13 +270,18 @@ impl Producer {
 pub(crate) struct Consumer {
     memory: Memory,
     head: Cursor,
+    watched: usize,
 }
 
 impl Consumer {
     /// Goes on from where the seat's last program stopped.
     pub fn new(memory: Memory) -> Self {
         let head = Cursor::at(memory.head().load(Relaxed), memory.lines());
-        Self { memory, head }
+        Self {
+            memory,
+            head,
+            watched: 0,
+        }
     }
 
     pub fn memory(&self) -> &Memory {
@@ -291,6 +300,8 @@ impl Consumer {
             // Acquire: pairs with `Producer::publish`. Loaded once, then checked.
             let word = Word(self.memory.word(self.head.line).load(Acquire));
             if word.lap() != self.head.lap {
+                // Watching them too, we get all lines of a record like the last in one trip.
+                (1..self.watched).for_each(|step| self.memory.fetch(self.head.line + step));
                 return Ok(None);
             }
             let to_end = self.memory.lines() - self.head.line;
@@ -312,6 +323,11 @@ impl Consumer {
     /// Drops the record that `peek` found.
     #[inline]
     pub fn pop(&mut self, body: Body) {
+        self.watched = if body.inline_len() <= FEW_LINES {
+            body.lines()
+        } else {
+            0
+        };
         self.advance(body.lines());
     }
 

@@ -49,6 +49,8 @@ impl Memory {
 
     pub fn claim(&self, _line: usize) {}
 
+    pub fn fetch(&self, _line: usize) {}
+
     pub fn write(&mut self, first: usize, head: Head, len: usize, fill: impl FnOnce(&mut [u8])) {
         let mut record = vec![0; (PREFIX + len).next_multiple_of(LINE)];
         record[WORD..PREFIX].copy_from_slice(head.map(u64::to_le_bytes).as_flattened());

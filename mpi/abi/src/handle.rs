@@ -133,10 +133,17 @@ impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
     /// Lends the object to `visit`, which must not use this table, wait, or call the program.
     #[inline(always)]
     pub fn with<R>(&self, handle: H, visit: impl FnOnce(&mut T) -> R) -> Result<R> {
-        match self.inner.borrow_mut().slot(handle.bits()) {
-            Some(Some(value)) => Ok(visit(value)),
-            _ => Err(handle.invalid()),
-        }
+        self.visit(handle, visit).ok_or_else(|| handle.invalid())
+    }
+
+    /// The same for a handle that need not be in this table.
+    #[inline(always)]
+    pub fn visit<R>(&self, handle: H, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.inner
+            .borrow_mut()
+            .slot(handle.bits())?
+            .as_mut()
+            .map(visit)
     }
 
     #[inline]

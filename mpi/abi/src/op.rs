@@ -51,12 +51,18 @@ fn predefined(op: OpHandle) -> Option<Operation> {
     })
 }
 
+/// A [`reduction`] that needs no [`Datatype`]: a predefined operation on a basic type.
+#[inline(always)]
+pub fn plain_reduction(op: OpHandle, datatype: DatatypeHandle) -> Option<Reduction> {
+    Reduction::on_basic(predefined(op)?, datatype::predefined::basic(datatype)?)
+}
+
 fn is_one_sided(op: OpHandle) -> bool {
     matches!(op, MPI_REPLACE | MPI_NO_OP)
 }
 
 /// Binds `op` to `datatype`, which `handle` stands for.
-#[inline]
+#[inline(always)]
 pub fn reduction(
     library: &'static Library,
     op: OpHandle,

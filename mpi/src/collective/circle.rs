@@ -153,13 +153,18 @@ impl<'a> Circle<'a> {
 
     #[inline]
     pub async fn signalled(&self, from: usize) {
-        self.check(
-            self.call
-                .roster
-                .runtime
-                .received(self.pattern(from), &Buffer::empty())
-                .await,
-        );
+        let nothing = Buffer::empty();
+        if let Some(ticket) = self.receive_or_post(from, &nothing) {
+            self.check(self.call.roster.runtime.finished(ticket).await);
+        }
+    }
+
+    /// `None` if the message was short and has come.
+    fn receive_or_post(&self, from: usize, into: &Buffer) -> Option<Ticket> {
+        self.call
+            .roster
+            .runtime
+            .receive_or_post(self.pattern(from), into)
     }
 
     #[inline]
@@ -178,14 +183,10 @@ impl<'a> Circle<'a> {
 
     #[inline]
     pub async fn receive(&self, from: usize, into: &Buffer) {
-        if !into.is_empty() {
-            self.check(
-                self.call
-                    .roster
-                    .runtime
-                    .received(self.pattern(from), into)
-                    .await,
-            );
+        if !into.is_empty()
+            && let Some(ticket) = self.receive_or_post(from, into)
+        {
+            self.check(self.call.roster.runtime.finished(ticket).await);
         }
     }
 
@@ -236,6 +237,10 @@ impl<'a> Circle<'a> {
         out: &Buffer,
         op: &Reduction,
     ) {
+        if out.len() < SINK_FROM && !out.aliases(ours) {
+            self.receive(from, out).await;
+            return self.apply_beside(ours, ours_is_left, out, out, op);
+        }
         let sink = if out.len() >= SINK_FROM {
             op.sink(ours, ours_is_left, out)
         } else {
@@ -246,12 +251,22 @@ impl<'a> Circle<'a> {
         let theirs = spare.as_ref().unwrap_or(out);
         self.receive(from, theirs).await;
         if !is_combined {
-            let (left, right) = if ours_is_left {
-                (ours, theirs)
-            } else {
-                (theirs, ours)
-            };
-            self.apply(left, right, out, op);
+            self.apply_beside(ours, ours_is_left, theirs, out, op);
+        }
+    }
+
+    #[inline(always)]
+    fn apply_beside(
+        &self,
+        ours: &Buffer,
+        ours_is_left: bool,
+        theirs: &Buffer,
+        out: &Buffer,
+        op: &Reduction,
+    ) {
+        match ours_is_left {
+            true => self.apply(ours, theirs, out, op),
+            false => self.apply(theirs, ours, out, op),
         }
     }
 

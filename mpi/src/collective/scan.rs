@@ -13,8 +13,14 @@ const SEGMENT: usize = 64 * KIB;
 
 impl Call {
     /// Combines the operands of the members up to this one into `out`, which may alias `mine`.
+    #[inline]
     pub async fn scan(&self, mine: &Buffer, out: &Buffer, op: &Reduction) -> Result<()> {
-        self.prefixes(mine, out, true, op).await
+        let all = self.begin()?;
+        if !all.suits_a_line(mine.len()) || mine.len() > SEGMENT {
+            return Box::pin(self.prefixes(mine, out, true, op)).await;
+        }
+        all.scan_in_line(mine, out, true, op).await;
+        self.end()
     }
 
     /// As [`Call::scan`], without this member's own operand. Member 0's `out` is not used.
@@ -39,7 +45,7 @@ impl Call {
             };
             match self.hosts().filter(|hosts| hosts.consecutive) {
                 // A line of consecutive ranks crosses the network once per host by itself.
-                _ if all.size() <= 3 || len > 4 * KIB || all.terrain == Terrain::Crowded => {
+                _ if all.suits_a_line(len) => {
                     all.scan_in_line(&mine, &out, inclusive, op).await;
                 }
                 Some(hosts) => {
@@ -78,7 +84,13 @@ impl Call {
 }
 
 impl Circle<'_> {
+    #[inline]
+    fn suits_a_line(&self, len: usize) -> bool {
+        self.size() <= 3 || len > 4 * KIB || self.terrain == Terrain::Crowded
+    }
+
     /// Each rank adds its operand to what the one before sends, and passes that on.
+    #[inline]
     async fn scan_in_line(&self, mine: &Buffer, out: &Buffer, inclusive: bool, op: &Reduction) {
         let next = Some(self.me + 1).filter(|next| *next < self.size());
         let spare;

@@ -191,6 +191,15 @@ impl Engine {
         self.protocol.note_awaited(pattern);
     }
 
+    #[inline]
+    pub fn has_unattended(&self) -> bool {
+        self.protocol.has_unattended()
+    }
+
+    pub fn attend_to(&mut self, ticket: &Ticket) {
+        self.protocol.attend(&mut self.paths, ticket);
+    }
+
     pub fn cancel(&mut self, ticket: &Ticket) {
         self.protocol.cancel(ticket);
         self.protocol.transmit(&mut self.paths);

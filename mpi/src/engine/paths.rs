@@ -10,6 +10,7 @@ use wire::rank::{FromRank, JobInfo};
 
 use super::protocol::{Carrier, Fetch};
 use super::remote::Remote;
+use super::slab::Id;
 use super::stopwatch::Stopwatch;
 use crate::buffer::Buffer;
 
@@ -20,6 +21,8 @@ const RING_EAGER_LIMIT: usize = 128 * KIB;
 const NETWORK_EAGER_LIMIT: usize = 1024 * KIB;
 
 const EXPECTANT_LOOKS: u8 = 64;
+/// A wait tends to follow its send within this many looks, which cost little beside the copy.
+const ATTENDANCE_LOOKS: u32 = 24;
 
 /// The way to one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +172,7 @@ fn post(port: &mut Port, scratch: &mut Vec<u8>, note: FromRank<'_>) -> bool {
 /// while the sender copies the next, large enough to make light of the hand-over.
 #[inline]
 fn piece(len: usize) -> usize {
-    len.min((len / 4).next_multiple_of(8 * KIB).max(8 * KIB))
+    len.min((len / 2).next_multiple_of(8 * KIB).max(8 * KIB))
 }
 
 #[allow(unsafe_code, reason = "copies between processes are system calls")]
@@ -189,7 +192,7 @@ impl Carrier for Paths {
                     if len <= channel::ONE_LINE {
                         EXPECTANT_LOOKS
                     } else {
-                        0
+                        1
                     },
                 );
                 self.port.send(seat.into(), head, piece(len), fill)
@@ -219,6 +222,22 @@ impl Carrier for Paths {
 
     fn end_fetch(&mut self) {
         self.stopwatch.stop();
+    }
+
+    fn best_fetch(&self, len: usize) -> Fetch {
+        self.stopwatch.best(len)
+    }
+
+    fn show_attendance(&mut self, peer: Rank, send: Id, attends: bool) {
+        self.port.show_hint(self.seat(peer), send, attends);
+    }
+
+    fn is_attended(&mut self, peer: Rank, send: Id) -> bool {
+        let seat = self.seat(peer);
+        (0..ATTENDANCE_LOOKS).any(|_| {
+            std::hint::spin_loop();
+            self.port.hint(seat, send)
+        })
     }
 
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool {

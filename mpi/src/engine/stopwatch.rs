@@ -28,13 +28,19 @@ impl Record {
 
     fn choose(&mut self) -> Fetch {
         self.count = self.count.wrapping_add(1);
-        let stream_is_faster =
-            self.costs[Fetch::Stream as usize] < self.costs[Fetch::Copy as usize];
+        let stream_is_faster = self.best() == Fetch::Stream;
         let streams = match self.count {
             count @ ..=FIRST_TRIALS => count % 2 == 1,
             count => stream_is_faster != count.is_multiple_of(RETRIAL),
         };
         if streams { Fetch::Stream } else { Fetch::Copy }
+    }
+
+    fn best(&self) -> Fetch {
+        match self.costs[Fetch::Stream as usize] < self.costs[Fetch::Copy as usize] {
+            true => Fetch::Stream,
+            false => Fetch::Copy,
+        }
     }
 
     /// Noise only ever adds time, so good news counts at once and bad news slowly.
@@ -63,6 +69,10 @@ impl Stopwatch {
         let fetch = self.records[len.ilog2() as usize].choose();
         self.running = Some((Instant::now(), fetch, len));
         fetch
+    }
+
+    pub fn best(&self, len: usize) -> Fetch {
+        self.records[len.ilog2() as usize].best()
     }
 
     pub fn stop(&mut self) {

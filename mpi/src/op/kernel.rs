@@ -8,7 +8,7 @@ use crate::buffer::Kernel;
 use crate::datatype::{Basic, Kind, Operand};
 
 /// The kernel for `operation`, if the standard defines it on such operands.
-#[inline]
+#[inline(always)]
 pub(super) fn find(operation: Operation, operand: Operand) -> Option<Kernel> {
     match operand {
         Operand::Value(basic) => on_values(operation, basic),

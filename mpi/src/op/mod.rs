@@ -11,7 +11,7 @@ use std::rc::Rc;
 pub(crate) use number::LongDoubleFormat;
 
 use crate::buffer::{Buffer, Kernel};
-use crate::datatype::Datatype;
+use crate::datatype::{Basic, Datatype, Operand};
 use crate::{Result, error};
 
 /// A predefined operation.
@@ -52,6 +52,12 @@ impl Reduction {
     #[inline]
     pub fn predefined(operation: Operation, datatype: &Datatype) -> Option<Self> {
         kernel::find(operation, datatype.operand()?).map(|kernel| Self(Method::Predefined(kernel)))
+    }
+
+    #[inline(always)]
+    pub fn on_basic(operation: Operation, basic: Basic) -> Option<Self> {
+        kernel::find(operation, Operand::Value(basic))
+            .map(|kernel| Self(Method::Predefined(kernel)))
     }
 
     /// The program's own operation. `function` gets the origins of two arrays of `datatype` and

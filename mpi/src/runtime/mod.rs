@@ -167,17 +167,17 @@ impl Runtime {
         }
     }
 
-    /// Receives, as a step of a collective. The receive is posted at the first poll.
-    #[inline]
-    pub async fn received(&self, pattern: Pattern, into: &Buffer) -> Outcome {
+    /// Starts a receive, as a step of a collective. `None` means that it is complete already.
+    #[inline(always)]
+    pub fn receive_or_post(&self, pattern: Pattern, into: &Buffer) -> Option<Ticket> {
         let looks = if self.is_blocking.get() {
             self.looks()
         } else {
             1
         };
         match self.receive_at_once(pattern, into, looks) {
-            Some(arrival) => arrival.into(),
-            None => self.finished(self.receive(pattern, into)).await,
+            Some(_) => None,
+            None => Some(self.receive(pattern, into)),
         }
     }
 
@@ -224,6 +224,17 @@ impl Runtime {
         self.with_engine(|engine| engine.release(ticket));
     }
 
+    /// Whether there may be a long send that [`Self::attend`] would speed up.
+    #[inline]
+    pub fn wants_attendance(&self) -> bool {
+        !self.world.crowded && self.with_engine(|engine| engine.has_unattended())
+    }
+
+    /// Promises to stay in MPI until the operation is over.
+    pub fn attend(&self, ticket: &Ticket) {
+        self.with_engine(|engine| engine.attend_to(ticket));
+    }
+
     /// Cancels an operation unless it has been matched. Its outcome says which.
     pub fn cancel(&self, ticket: &Ticket) {
         self.with_engine(|engine| engine.cancel(ticket));
@@ -242,6 +253,9 @@ impl Runtime {
     /// Returns nothing, since a large value that passes through memory stalls its reader.
     #[inline(never)]
     fn wait_for_end(&self, ticket: &Ticket) {
+        if self.wants_attendance() {
+            self.attend(ticket);
+        }
         self.wait_until(|| self.with_engine(|engine| engine.outcome(ticket).map(drop)));
     }
 

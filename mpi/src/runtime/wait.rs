@@ -87,6 +87,9 @@ impl Runtime {
         if !must_share {
             return self.manners.give_way(&self.bell, waited, yield_now);
         }
+        if self.world.crowded {
+            self.manners.even_out(&self.bell);
+        }
         yield_now();
         true
     }

@@ -9,7 +9,7 @@ use mpi::datatype::Datatype;
 use mpi::op::Reduction;
 use mpi::{Result, ensure};
 
-use super::side::Memory;
+use super::side::{Even, Memory};
 use super::{Form, Rooted, SAME_BUFFERS};
 use crate::argument::Counts;
 use crate::comm::Comm;
@@ -64,6 +64,29 @@ impl Operands {
     }
 }
 
+/// Operand, result and operation of a blocking call on plain numbers. Solvers make one in every
+/// step, and the general way spends most of such a call on moving its arguments.
+#[inline(always)]
+fn plain(
+    comm: &Comm,
+    sendbuf: *mut c_void,
+    out: Even,
+    op: OpHandle,
+    form: Form,
+) -> Option<(Buffer, Buffer, Reduction)> {
+    let Even(recvbuf, count, datatype) = out;
+    if !matches!(form, Form::Blocking) || comm.is_inter() || sendbuf == recvbuf {
+        return None;
+    }
+    let source = if Memory(sendbuf).is_in_place() {
+        recvbuf
+    } else {
+        sendbuf
+    };
+    let op = crate::op::plain_reduction(op, datatype)?;
+    Some((Even(source, count, datatype).plain()?, out.plain()?, op))
+}
+
 fn reduce(
     library: &'static Library,
     sendbuf: *mut c_void,
@@ -114,6 +137,11 @@ fn allreduce(
     form: Form,
 ) -> Result<()> {
     let comm = library.comm(comm)?;
+    if let Some((mine, out, op)) = &plain(&comm, sendbuf, Even(recvbuf, count, datatype), op, form)
+    {
+        let call = comm.team().blocking_call();
+        return library.runtime.block_on(call.allreduce(mine, out, op));
+    }
     let (count, operands) = (
         datatype::count(count)?,
         Operands::new(library, sendbuf, recvbuf, datatype, op)?,
@@ -212,6 +240,12 @@ fn scan(
     form: Form,
 ) -> Result<()> {
     let comm = ordered(library, comm)?;
+    if let Some((mine, out, op)) = &plain(&comm, sendbuf, Even(recvbuf, count, datatype), op, form)
+    {
+        return library
+            .runtime
+            .block_on(comm.team().call().scan(mine, out, op));
+    }
     let (count, operands) = (
         datatype::count(count)?,
         Operands::new(library, sendbuf, recvbuf, datatype, op)?,

@@ -69,13 +69,19 @@ pub trait Side: Copy {
 impl Even {
     #[inline(always)]
     pub fn buffer(self, library: &Library) -> Result<Buffer> {
-        // SAFETY: as in `Memory::elements`.
-        unsafe {
-            match datatype::plain_len(self.0, self.1, self.2) {
-                Some(len) => Ok(Buffer::from_raw(self.0.cast(), len)),
-                None => datatype::message(library, self.0, self.1, self.2),
-            }
+        match self.plain() {
+            Some(buffer) => Ok(buffer),
+            // SAFETY: as in `Memory::elements`.
+            None => unsafe { datatype::message(library, self.0, self.1, self.2) },
         }
+    }
+
+    /// The buffer, if it is one run of bytes of a predefined type.
+    #[inline(always)]
+    pub fn plain(self) -> Option<Buffer> {
+        let len = datatype::plain_len(self.0, self.1, self.2)?;
+        // SAFETY: as in `Memory::elements`.
+        Some(unsafe { Buffer::from_raw(self.0.cast(), len) })
     }
 }
 

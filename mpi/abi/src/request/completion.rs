@@ -303,6 +303,11 @@ fn waitall(
     requests: Out<RequestHandle>,
     statuses: Out<CStatus>,
 ) -> Result<()> {
+    if library.runtime.wants_attendance() {
+        for cell in requests.cells(request_count(count)?)? {
+            library.attend(cell.get());
+        }
+    }
     List::ending(count, &requests)?.all(library, statuses)
 }
 

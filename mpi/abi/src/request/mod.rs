@@ -232,6 +232,16 @@ impl Library {
         })
     }
 
+    /// Promises to wait for the request, if it is one.
+    #[inline(never)]
+    fn attend(&self, handle: RequestHandle) {
+        self.requests.visit(handle, |operation| {
+            if let Activity::Running(Request::Transfer(ticket)) = &operation.activity {
+                self.runtime.attend(ticket);
+            }
+        });
+    }
+
     /// Leaves the request in its table meanwhile, where another thread can cancel or complete it.
     #[inline(never)]
     fn wait_in_place(&self, handle: RequestHandle) {

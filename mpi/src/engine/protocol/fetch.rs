@@ -12,7 +12,7 @@ use super::requests::State;
 use super::send::put_control;
 use super::{Carrier, Protocol};
 use crate::buffer::Buffer;
-use crate::engine::message::{Envelope, Failure};
+use crate::engine::message::{Envelope, Failure, Ticket};
 use crate::engine::slab::Id;
 
 /// Halves start on a cache line. `Carrier::can_copy` sees to it that neither is empty.
@@ -112,9 +112,12 @@ impl Protocol {
             return (0..len, 0);
         };
 
-        if offer.is_attended && self.timed.is_none() {
-            self.timed = Some(receive);
-            if carrier.begin_fetch(len) == Fetch::Stream {
+        if offer.is_attended || carrier.is_attended(from, offer.send) {
+            let fetch = match self.timed.get_or_insert(receive) {
+                timed if *timed == receive => carrier.begin_fetch(len),
+                _ => carrier.best_fetch(len),
+            };
+            if fetch == Fetch::Stream {
                 return (0..len, 0);
             }
         }
@@ -139,6 +142,23 @@ impl Protocol {
             (true, false) => (0..0, len - half),
             (false, true) => (0..len, 0),
             (false, false) => (0..half, len - half),
+        }
+    }
+
+    #[inline]
+    pub fn has_unattended(&self) -> bool {
+        !self.unattended.is_empty()
+    }
+
+    /// Notes that the caller will not leave before this operation is over.
+    pub fn attend(&mut self, carrier: &mut impl Carrier, ticket: &Ticket) {
+        let is_sending = |&id: &Id| matches!(self.requests.get(id), Some(request) if matches!(request.state, State::Sending { .. }));
+        self.unattended.retain(is_sending);
+        if let Some(at) = self.unattended.iter().position(|&id| id == ticket.0)
+            && let State::Sending { to } = self.requests[self.unattended.swap_remove(at)].state
+            && carrier.can_copy(to, self.requests[ticket.0].buffer.len())
+        {
+            carrier.show_attendance(to, ticket.0, true);
         }
     }
 

@@ -3,16 +3,17 @@
 //! Most programs match at or near the front, where a plain list is fastest. A search that goes deep
 //! moves the list into an index, so that no order of 10,000 messages takes quadratic time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
+use super::index::Index;
 use crate::engine::message::{Envelope, Pattern};
 use crate::engine::slab::Id;
 
 /// Scanning this many entries costs about as much as one look in the index.
-const MAX_SCAN: usize = 128;
+const MAX_SCAN: usize = 48;
 
 /// An envelope or a pattern. No message has a wildcard's value as its source or tag.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     context: u64,
     source: u32,
@@ -30,21 +31,18 @@ impl Key {
             && (self.tag == message.tag || self.tag == Self::ANY_TAG)
     }
 
-    /// The patterns that accept this envelope, or (if not `is_message`) this pattern alone.
-    fn patterns(self, is_message: bool) -> impl Iterator<Item = Self> {
-        let (source, tag) = (Self::ANY_SOURCE, Self::ANY_TAG);
-        [
-            self,
-            Self { source, ..self },
-            Self { tag, ..self },
-            Self {
-                source,
-                tag,
-                ..self
-            },
-        ]
-        .into_iter()
-        .take(if is_message { 4 } else { 1 })
+    /// Which wildcards a pattern has, one bit each.
+    pub(super) fn shape(self) -> usize {
+        usize::from(self.source == Self::ANY_SOURCE) | usize::from(self.tag == Self::ANY_TAG) << 1
+    }
+
+    /// The pattern of this shape that accepts the envelope.
+    pub(super) fn widened(self, shape: usize) -> Self {
+        Self {
+            context: self.context,
+            source: [self.source, Self::ANY_SOURCE][shape & 1],
+            tag: [self.tag, Self::ANY_TAG][shape >> 1],
+        }
     }
 }
 
@@ -82,24 +80,22 @@ pub type Posted = Queue<false>;
 pub type Unexpected = Queue<true>;
 
 #[derive(Clone, Copy)]
-struct Entry {
-    key: Key,
-    id: Id,
+pub struct Entry {
+    pub key: Key,
+    pub id: Id,
 }
 
 #[derive(Clone, Copy)]
 enum Place {
     Listed(usize),
-    Indexed { age: u64 },
+    Indexed(usize),
 }
 
 #[derive(Default)]
 pub struct Queue<const MESSAGES: bool> {
     /// Younger than everything in the index.
     list: VecDeque<Entry>,
-    /// By pattern and age. A message is filed under each pattern that accepts it.
-    index: BTreeMap<(Key, u64), Entry>,
-    next_age: u64,
+    index: Index<MESSAGES>,
 }
 
 impl<const MESSAGES: bool> Queue<MESSAGES> {
@@ -147,10 +143,7 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
             .iter()
             .enumerate()
             .map(|(at, entry)| (Place::Listed(at), *entry));
-        let indexed = self
-            .index
-            .iter()
-            .map(|(&(_, age), entry)| (Place::Indexed { age }, *entry));
+        let indexed = (self.index.entries()).map(|(age, entry)| (Place::Indexed(age), entry));
         let found = listed.chain(indexed).find(|(_, entry)| wanted(entry.id))?;
         Some(self.remove(found))
     }
@@ -177,48 +170,21 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
             Some(at) => Some((Place::Listed(at), self.list[at])),
             None if self.list.len() <= MAX_SCAN => None,
             None => {
-                self.move_list_to_index();
+                self.list.drain(..).for_each(|entry| self.index.push(entry));
                 self.find_indexed(key)
             }
         }
     }
 
-    fn find_indexed(&self, key: Key) -> Option<(Place, Entry)> {
-        if self.index.is_empty() {
-            return None;
-        }
-        key.patterns(!MESSAGES)
-            .filter_map(|pattern| {
-                self.index
-                    .range((pattern, 0)..)
-                    .next()
-                    .filter(|(filed, _)| filed.0 == pattern)
-            })
-            .min_by_key(|(filed, _)| filed.1)
-            .map(|(&(_, age), entry)| (Place::Indexed { age }, *entry))
-    }
-
-    fn move_list_to_index(&mut self) {
-        for entry in self.list.drain(..) {
-            let age = self.next_age;
-            self.index.extend(
-                entry
-                    .key
-                    .patterns(MESSAGES)
-                    .map(|pattern| ((pattern, age), entry)),
-            );
-            self.next_age += 1;
-        }
+    fn find_indexed(&mut self, key: Key) -> Option<(Place, Entry)> {
+        let (age, entry) = self.index.find(key)?;
+        Some((Place::Indexed(age), entry))
     }
 
     fn remove(&mut self, (place, entry): (Place, Entry)) -> Id {
         match place {
             Place::Listed(at) => drop(self.list.remove(at)),
-            Place::Indexed { age } => {
-                for pattern in entry.key.patterns(MESSAGES) {
-                    self.index.remove(&(pattern, age));
-                }
-            }
+            Place::Indexed(age) => self.index.remove(age),
         }
         entry.id
     }

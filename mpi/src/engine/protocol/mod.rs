@@ -7,6 +7,7 @@
 mod deaths;
 mod fetch;
 mod frame;
+mod index;
 mod master;
 mod matching;
 mod receive;
@@ -62,6 +63,11 @@ pub trait Carrier {
     /// Chooses a way to fetch `len` bytes from a waiting sender, and is told when that has ended.
     fn begin_fetch(&mut self, len: usize) -> Fetch;
     fn end_fetch(&mut self);
+    /// The way that has been faster, for a fetch that is not timed.
+    fn best_fetch(&self, len: usize) -> Fetch;
+    /// Shows `peer` whether we stay until this send is over, and so could stream it.
+    fn show_attendance(&mut self, peer: Rank, send: Id, attends: bool);
+    fn is_attended(&mut self, peer: Rank, send: Id) -> bool;
     /// Copies `range` of the peer's memory at `address` to the same range of `into`.
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool;
     /// Copies `range` of `from` to the same range of the peer's memory at `address`.
@@ -96,6 +102,8 @@ pub struct Protocol {
     /// Copies between processes, put off until the carrier is free.
     copies: VecDeque<Copy>,
     last_token: u64,
+    /// Sends that a receiver may copy, and whose callers have not yet come to wait for them.
+    unattended: Vec<Id>,
     /// The receive between `begin_fetch` and `end_fetch`.
     timed: Option<Id>,
     master: Option<Master>,
@@ -132,6 +140,7 @@ impl Protocol {
             waiting: Slab::default(),
             copies: VecDeque::new(),
             last_token: 0,
+            unattended: Vec::new(),
             timed: None,
             master: None,
             missed_probe: None,

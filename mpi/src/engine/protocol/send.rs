@@ -13,6 +13,9 @@ use crate::buffer::Buffer;
 use crate::engine::message::{Envelope, SendMode, Ticket, Words};
 use crate::engine::slab::Id;
 
+/// Further sends are copied by the kernel even if their callers wait.
+const MAX_UNATTENDED: usize = 64;
+
 /// What waits for room on the way to one peer. Each queue goes before the next.
 #[derive(Default)]
 pub struct Outbox {
@@ -230,7 +233,16 @@ impl Protocol {
                             _ => None,
                         },
                     };
+                    if address.is_some() {
+                        carrier.show_attendance(to, *send, false);
+                    }
                     put_control(carrier, to, epoch, &Control::Offer(*envelope, offer))?;
+                    if address.is_some()
+                        && mode == SendMode::Standard
+                        && self.unattended.len() < MAX_UNATTENDED
+                    {
+                        self.unattended.push(*send);
+                    }
                     outbox.messages.pop_front();
                     return Some(());
                 }

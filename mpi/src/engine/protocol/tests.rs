@@ -73,6 +73,16 @@ impl Carrier for End<'_> {
         [Fetch::Stream, Fetch::Copy][self.wires.below(2)]
     }
 
+    fn best_fetch(&self, _: usize) -> Fetch {
+        Fetch::Stream
+    }
+
+    fn show_attendance(&mut self, _: Rank, _: Id, _: bool) {}
+
+    fn is_attended(&mut self, _: Rank, send: Id) -> bool {
+        send.is_multiple_of(2)
+    }
+
     fn end_fetch(&mut self) {}
 
     fn read(&mut self, peer: Rank, address: usize, into: &Buffer, range: Range<usize>) -> bool {
