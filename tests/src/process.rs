@@ -6,11 +6,22 @@ use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::{PATIENCE, Signal, poll};
+
+/// Tests that a script starts in the background ignore SIGINT, and children would inherit that.
+/// A handler is not inherited, so they get the default, as in a terminal.
+fn restore_interrupt() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let always = Arc::new(true.into());
+        signal_hook::flag::register_conditional_default(Signal::INT.as_raw(), always)
+            .expect("cannot handle SIGINT");
+    });
+}
 
 /// A command to run. Unlike [`Command`], it is built by value and never waits without a limit.
 #[derive(Clone)]
@@ -91,6 +102,7 @@ impl Cmd {
 
     /// The same command for a test that sets up the streams itself.
     pub fn to_std(&self) -> Command {
+        restore_interrupt();
         let mut words = self.wrappers.clone();
         if let (Some(folder), false) = (&self.folder, words.is_empty()) {
             // Entering a mount namespace forgets the current folder.

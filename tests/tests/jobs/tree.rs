@@ -87,7 +87,8 @@ fn a_thousand_jobs_each_start_once_and_leave_the_daemon_as_it_was() {
     let memory = || status_field(pid, "RssAnon").parse::<u32>().unwrap();
     let run =
         |jobs| (0..jobs).all(|_| exec(&sandbox, &daemon, 1).arg("echo").succeeds().stdout == "\n");
-    let idle = descriptors();
+    // The first job opens the one socket from which all ranks are woken.
+    let idle = descriptors() + 1;
     assert!(run(200));
     let warm = memory();
 
