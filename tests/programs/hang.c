@@ -59,6 +59,18 @@ static void late(void)
     nap(NULL);
 }
 
+/* The same, in a collective that does not block. */
+static void overlap(void)
+{
+    int values[size];
+    MPI_Request request;
+    if (rank == 2)
+        nap(NULL);
+    MPI_Igather(&value, 1, MPI_INT, values, 1, MPI_INT, 0, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    nap(NULL);
+}
+
 /* Ranks 0 and 1 are stuck on a communicator of their own, whatever the sleeping rank 2 sends. */
 static void part(void)
 {
@@ -134,7 +146,7 @@ int main(int argc, char **argv)
     } ways[] = {
         {"cycle", cycle}, {"sends", sends}, {"tag", tag},         {"skip", skip},
         {"late", late},   {"part", part},   {"token", token},     {"slow", slow},
-        {"polls", polls}, {"threads", threads}, {"traffic", traffic},
+        {"polls", polls}, {"threads", threads}, {"traffic", traffic}, {"overlap", overlap},
     };
     int level;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);

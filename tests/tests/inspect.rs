@@ -161,6 +161,16 @@ fn ranks_that_have_done_their_part_of_a_collective_are_not_missing() {
 }
 
 #[test]
+fn nor_are_they_missing_from_one_that_does_not_block() {
+    let cluster = Cluster::new();
+    let _job = cluster.hang(3, "overlap");
+
+    let said = cluster.why_says(&["collective on MPI_COMM_WORLD: rank 2\n"]);
+
+    assert!(!said.contains("deadlock"));
+}
+
+#[test]
 fn a_deadlock_among_some_ranks_is_found_while_another_lives() {
     let cluster = Cluster::new();
     let _job = cluster.hang(3, "part");

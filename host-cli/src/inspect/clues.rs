@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 use wire::Rank;
-use wire::inspect::{Context, Difference, Operation, RankSet, RankView, Unexpected, Wait};
+use wire::inspect::{
+    Context, Difference, Operation, RankSet, RankView, TAG_RANGE, Unexpected, Wait,
+};
 
 use super::diagnosis::{Look, call_name, communicator_name};
 
-/// Collectives that are called in sequence have tags below this, which count round.
-const SEQUENCE: i32 = 1 << 29;
 /// How many near misses one rank is shown.
 const MISSES_PER_RANK: usize = 3;
 
@@ -105,9 +105,9 @@ pub fn collectives(look: &Look) -> Vec<Collective> {
 
 /// A rank may have done its part and gone on, as the senders of a reduction do.
 fn has_begun(view: &RankView, context: Context, tag: i32) -> bool {
-    let is_as_far = |latest: i32| latest.wrapping_sub(tag).rem_euclid(SEQUENCE) < SEQUENCE / 2;
-    tag < SEQUENCE
-        && (view.collectives.iter()).any(|&(its, latest)| its == context && is_as_far(latest))
+    let is_as_far =
+        |latest: i32| latest.wrapping_sub(tag).cast_unsigned() % TAG_RANGE < TAG_RANGE / 2;
+    (view.collectives.iter()).any(|&(its, latest)| its == context.series(tag) && is_as_far(latest))
 }
 
 pub fn near_misses(look: &Look) -> Vec<NearMiss> {

@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use wire::Rank;
+use wire::inspect::TAG_RANGE;
 
 use super::circle::{Circle, Terrain};
 use crate::runtime::{Nameplate, Runtime, WORLD_CONTEXT};
 use crate::{Error, Result, ensure};
-
-/// Tags come in four ranges of this size: for blocking, persistent, named and non-blocking calls.
-const TAG_RANGE: u32 = 1 << 29;
 
 /// The collective side of a communicator. Clones are the same team.
 #[derive(Clone)]
@@ -171,7 +169,9 @@ impl Team {
     /// The next non-blocking operation. These never match blocking ones, so they are counted apart,
     /// as other libraries do: programs exist whose ranks interleave the two kinds differently.
     pub fn background_call(&self) -> Call {
-        self.call_in(3, draw(&self.0.background_calls))
+        let call = self.call_in(3, draw(&self.0.background_calls));
+        self.0.runtime.note_collective(self.0.context, call.tag);
+        call
     }
 
     /// The next persistent operation, whose tag no later call takes while it lives.

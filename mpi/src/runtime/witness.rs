@@ -122,8 +122,8 @@ impl Runtime {
     /// a rank that is missing from one that has done its part.
     #[inline]
     pub fn note_collective(&self, context: u64, tag: i32) {
-        let tag = tag.cast_unsigned().into();
-        self.witness.desk.bookmark(context | 1, tag);
+        let series = Context(context).series(tag);
+        (self.witness.desk).bookmark(series.0, tag.cast_unsigned().into());
     }
 
     /// Answers the question for a call that has waited `since` then, unless a last look finds that

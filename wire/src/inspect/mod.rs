@@ -6,7 +6,9 @@ mod wait;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-pub use wait::{Action, Communicator, Context, Difference, Operation, RankSet, Unexpected, Wait};
+pub use wait::{
+    Action, Communicator, Context, Difference, Operation, RankSet, TAG_RANGE, Unexpected, Wait,
+};
 
 use crate::Rank;
 use crate::control::{Contact, Fault, HostIndex, JobId, MpiState, Status, Stream};
@@ -110,7 +112,7 @@ pub struct RankView {
     /// The number of the latest question to it, and its latest answer to any.
     pub question: u32,
     pub wait: Option<Wait>,
-    /// The tag of the last collective that it began, for the contexts that it has used lately.
+    /// The tag of the last collective that it began, for each [`Context::series`] in recent use.
     pub collectives: Vec<(Context, i32)>,
 }
 

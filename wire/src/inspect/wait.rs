@@ -72,12 +72,21 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Context(pub u64);
 
+/// Each kind of collective has a range of so many tags, in which its calls count round.
+pub const TAG_RANGE: u32 = 1 << 29;
+
 impl Context {
     pub const WORLD: Self = Self(0);
 
     /// Whether its messages are steps of collectives, whose tags number the calls.
     pub fn is_collective(self) -> bool {
         self.0 & 1 == 1
+    }
+
+    /// Under what a rank notes the latest collective whose tag lies in the same range as `tag`.
+    #[inline]
+    pub fn series(self, tag: i32) -> Self {
+        Self((self.0 | 1) ^ u64::from(tag.cast_unsigned() / TAG_RANGE) << 1)
     }
 
     /// The context that stands for the whole communicator.
