@@ -136,7 +136,7 @@ fn terminate_ends_a_detached_job_everywhere() {
 
 #[test]
 fn a_signal_reaches_one_rank_or_each_once() {
-    let script = "trap 'echo one $MPIPROXY_RANK' USR1; trap 'echo all; exit' USR2; echo up; \
+    let script = "trap 'echo one $MPIPROXY_RANK' USR1; trap 'echo all; exit 0' USR2; echo up; \
                   while :; do sleep 0.01; done 2>/dev/null";
     let job = Detached::start("", script);
     let mut follower = job.command("attach").spawn();
