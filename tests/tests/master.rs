@@ -167,17 +167,15 @@ fn what_a_worker_sent_outlives_it_and_asking_for_more_fails() {
 
 #[test]
 fn a_collective_that_needs_rank_0_fails_with_a_clear_error() {
-    let script = Script::start(1, 2, "barrier");
-    for rank in ["1", "2"] {
-        script.run("recv", rank).fails_with("MPI_Barrier");
+    // Several times, since the abort races with the news that the rank has started.
+    for _ in 0..10 {
+        let script = Script::start(1, 2, "barrier");
+        for rank in ["1", "2"] {
+            script.run("recv", rank).fails_with("MPI_Barrier");
+        }
+        let terminated = script.run("terminate", "").succeeds();
+        assert!(terminated.stderr.contains("rank 0"));
     }
-    assert!(
-        script
-            .run("terminate", "")
-            .succeeds()
-            .stderr
-            .contains("rank 0")
-    );
 }
 
 #[test]

@@ -45,7 +45,8 @@ struct Process {
     program: OsString,
     /// Held while it runs.
     core: Option<Core>,
-    abort_reported: bool,
+    /// From the arrival of its pipes, which may hold the cause, until an abort is reported.
+    heeds_abort: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -295,6 +296,9 @@ impl Ranks {
                 if self.unstarted == 0 {
                     self.reports.push(Report::Started);
                 }
+                // A rank can abort before the keeper gets to tell of its start.
+                self.processes[seat].heeds_abort = true;
+                self.report_abort(seat);
             }
             Notice::NotStarted { seat, errno } => {
                 self.not_started(seat, &io::Error::from_raw_os_error(errno));
@@ -362,7 +366,7 @@ impl Ranks {
     fn report_abort(&mut self, seat: Seat) {
         let (phase, process) = (self.phase(seat), &mut self.processes[seat]);
         if let Phase::Aborted(code) = phase
-            && !std::mem::replace(&mut process.abort_reported, true)
+            && std::mem::take(&mut process.heeds_abort)
         {
             let rank = process.rank;
             self.outputs.hear_out(rank);
