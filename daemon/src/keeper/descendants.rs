@@ -2,8 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::str::FromStr;
 
 use rustix::process::Pid;
+
+/// Fields of /proc/PID/stat.
+const PARENT: usize = 1;
+const FLAGS: usize = 6;
 
 /// Parents come before their children. `None` where /proc cannot tell: it is missing, or numbers
 /// processes for another PID namespace.
@@ -23,7 +28,7 @@ pub fn descendants_of(root: i32) -> Option<Vec<Pid>> {
             .to_str()
             .and_then(|name| name.parse().ok())
             && let Ok(stat) = fs::read(entry.path().join("stat"))
-            && let Some(parent) = parent_in(&stat)
+            && let Some(parent) = field(&stat, PARENT)
         {
             children.entry(parent).or_default().push(pid);
         }
@@ -43,11 +48,17 @@ pub fn descendants_of(root: i32) -> Option<Vec<Pid>> {
     )
 }
 
+/// Whether a process has begun to die, so that others may have noticed before it can be reaped.
+pub fn is_exiting(pid: Pid) -> bool {
+    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
+    field::<u32>(&stat, FLAGS).is_some_and(|flags| flags & libc::PF_EXITING.cast_unsigned() != 0)
+}
+
 /// The line reads `pid (name) state parent ...`, and the name may hold any byte.
-fn parent_in(stat: &[u8]) -> Option<i32> {
+fn field<T: FromStr>(stat: &[u8], after_state: usize) -> Option<T> {
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
     let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.nth(1)?.parse().ok()
+    fields.nth(after_state)?.parse().ok()
 }
 
 #[cfg(test)]
@@ -56,6 +67,21 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pass_for_other_fields() {
-        assert_eq!(parent_in(b"7 (a) S 1 \xff) R 42 7 7 0"), Some(42));
+        assert_eq!(field(b"7 (a) S 1 \xff) R 42 7 7 0", PARENT), Some(42));
+    }
+
+    #[test]
+    fn a_child_that_has_yet_to_be_reaped_is_exiting() {
+        use rustix::process::{WaitId, WaitIdOptions, getpid, waitid};
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        let pid = Pid::from_child(&child);
+        waitid(
+            WaitId::Pid(pid),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        )
+        .unwrap();
+
+        assert!(is_exiting(pid) && !is_exiting(getpid()));
+        child.wait().unwrap();
     }
 }

@@ -108,6 +108,7 @@ pub enum Notice {
     Exited {
         seat: Seat,
         status: Status,
+        was_ended: bool,
     },
     Signalled(i32),
     /// No descendant is left, nor the scratch folder. The keeper exits next.

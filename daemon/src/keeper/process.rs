@@ -18,7 +18,7 @@ use rustix::net::{
 use rustix::process::{Pid, Signal, WaitOptions};
 use wire::control::Status;
 
-use super::descendants::descendants;
+use super::descendants::{descendants, is_exiting};
 use super::system::{self, Image};
 use super::{Command, MAX_PIPES, Notice, Seat, Spawn, Task};
 
@@ -43,6 +43,8 @@ struct Keeper {
     tasks: Option<File>,
     notices: OwnedFd,
     ranks: HashMap<Pid, Seat>,
+    /// The ranks that still lived when all were told to end.
+    ended: HashSet<Pid>,
     sealed: bool,
     litter: HashSet<OsString>,
     next: Option<(Instant, Step)>,
@@ -54,6 +56,7 @@ pub fn run(tasks: OwnedFd, notices: OwnedFd, scratch: Option<&Path>) {
         tasks: Some(tasks.into()),
         notices,
         ranks: HashMap::new(),
+        ended: HashSet::new(),
         sealed: false,
         litter: HashSet::new(),
         next: None,
@@ -203,7 +206,15 @@ impl Keeper {
                 None => Status::Code(byte(status.exit_status()).unwrap_or(u8::MAX)),
             };
             if let Some(seat) = self.ranks.remove(&pid) {
-                self.tell(Notice::Exited { seat, status }, &[]);
+                let was_ended = self.ended.contains(&pid);
+                self.tell(
+                    Notice::Exited {
+                        seat,
+                        status,
+                        was_ended,
+                    },
+                    &[],
+                );
             }
         }
     }
@@ -215,6 +226,8 @@ impl Keeper {
             // They have been told. A second signal would cut short the handler of the first.
             Some((sooner, step @ Step::Kill { .. })) => self.next = Some((sooner.min(due), step)),
             _ => {
+                self.ended
+                    .extend(self.ranks.keys().filter(|&&pid| !is_exiting(pid)));
                 self.signal_all(&[signal, libc::SIGCONT]);
                 self.next = Some((due, Step::Kill { round: 0 }));
             }

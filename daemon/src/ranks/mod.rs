@@ -303,7 +303,11 @@ impl Ranks {
             Notice::NotStarted { seat, errno } => {
                 self.not_started(seat, &io::Error::from_raw_os_error(errno));
             }
-            Notice::Exited { seat, status } => self.on_exit(seat, status),
+            Notice::Exited {
+                seat,
+                status,
+                was_ended,
+            } => self.on_exit(seat, status, was_ended),
             Notice::Signalled(libc::SIGSTOP) => self.reports.push(Report::Suspended),
             Notice::Signalled(_) => {}
             Notice::Empty => self.on_empty(),
@@ -337,7 +341,7 @@ impl Ranks {
         self.fail(Fault::unrunnable(text));
     }
 
-    fn on_exit(&mut self, seat: Seat, status: Status) {
+    fn on_exit(&mut self, seat: Seat, status: Status, was_ended: bool) {
         let by_pmi = self.stock.on_exit(self.rank_in(seat));
         self.reports.append(&mut self.stock.reports);
         let mpi = match self.phase(seat) {
@@ -350,7 +354,14 @@ impl Ranks {
         self.report_abort(seat);
         let process = &mut self.processes[seat];
         process.core = None;
-        let (rank, exit) = (process.rank, Exit { status, mpi });
+        let (rank, exit) = (
+            process.rank,
+            Exit {
+                status,
+                mpi,
+                was_ended,
+            },
+        );
         self.outputs.hear_out(rank);
         self.reports.push(Report::Exited { rank, exit });
     }

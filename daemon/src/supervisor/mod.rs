@@ -3,6 +3,7 @@
 //!
 //! The client runs one. So does the first host of a job that outlives its client.
 
+mod blame;
 mod logbook;
 #[cfg(test)]
 mod simulation;
@@ -18,9 +19,10 @@ use std::time::{Duration, Instant};
 use libc::{SIGINT, SIGKILL, SIGTERM};
 use wire::Rank;
 use wire::control::{
-    Exit, Fault, HostIndex, MpiState, Order, Plan, Report, Status, To, Usage, signal_name,
+    Fault, HostIndex, MpiState, Order, Plan, Report, Status, To, Usage, signal_name,
 };
 
+use blame::Blame;
 pub(crate) use logbook::Logbook;
 use survival::Survival;
 
@@ -68,8 +70,7 @@ pub struct Supervisor {
     marks: [(Vec<bool>, usize); 4],
     /// Hosts that are silent, with those below them.
     silent: Vec<Range<HostIndex>>,
-    /// The first.
-    failure: Option<Fault>,
+    blame: Blame,
     ending: bool,
     detached: bool,
     timeout: Option<(Instant, Duration)>,
@@ -101,7 +102,7 @@ impl Supervisor {
             marks: std::array::from_fn(|_| (vec![false; plan.hosts.len()], 0)),
             plan,
             silent: Vec::new(),
-            failure: None,
+            blame: Blame::default(),
             ending: false,
             detached: false,
             timeout: timeout.and_then(|limit| Some((now.checked_add(limit)?, limit))),
@@ -119,7 +120,7 @@ impl Supervisor {
     }
 
     pub fn failure(&self) -> Option<&Fault> {
-        self.failure.as_ref()
+        self.blame.fault()
     }
 
     pub fn is_ending(&self) -> bool {
@@ -187,7 +188,7 @@ impl Supervisor {
     /// The user wants the job to end. Asked twice, we stop being polite.
     pub fn interrupt(&mut self, now: Instant, signal: u8) {
         let text = format!("ended by {}", signal_name(signal));
-        self.failure.get_or_insert(Fault {
+        self.blame(Fault {
             status: signal.saturating_add(128),
             text,
         });
@@ -209,7 +210,7 @@ impl Supervisor {
 
     /// Records a failure that need not end the job.
     pub fn blame(&mut self, fault: Fault) {
-        self.failure.get_or_insert(fault);
+        self.blame.note(fault);
     }
 
     /// Lets a host send this much more output.
@@ -226,6 +227,7 @@ impl Supervisor {
             .failure(&self.plan, from)
             .filter(|_| self.matters(report))
         {
+            self.blame.weigh(report, &fault);
             match *report {
                 _ if !report.ends_job() && !self.plan.keep_going => {
                     self.blame(fault);
@@ -258,11 +260,8 @@ impl Supervisor {
             Report::Silent { span, silent } => self.on_silence(span, *silent),
             Report::Note(text) => self.note(format!("{}: {text}", self.plan.name(from))),
             Report::Exited { rank, exit } => {
-                let clean = Exit {
-                    status: Status::Code(0),
-                    mpi: MpiState::Unused,
-                };
-                if *exit == clean && self.plan.master.is_none() {
+                let is_clean = (exit.status, exit.mpi) == (Status::Code(0), MpiState::Unused);
+                if is_clean && self.plan.master.is_none() {
                     if self.outsiders.is_empty() {
                         self.watch_at[Usage::Ever as usize] = Some(now + OUTSIDER_PATIENCE);
                     }

@@ -1,4 +1,4 @@
-use wire::control::Contact;
+use wire::control::{Contact, Exit};
 
 use super::*;
 
@@ -43,6 +43,7 @@ fn killed(rank: u32, signal: u8) -> Report {
     let exit = Exit {
         status: Status::Signal(signal),
         mpi: MpiState::Active,
+        was_ended: signal == 15,
     };
     Report::Exited { rank, exit }
 }
@@ -53,6 +54,27 @@ const END: Order = Order::End {
     signal: SIGTERM,
     grace: FAILURE_GRACE,
 };
+
+#[test]
+fn an_abort_yields_to_a_death_that_it_cannot_have_caused() {
+    for (death, status) in [
+        (killed(2, 9), 137),
+        (killed(2, 15), 14),
+        (killed(2, 6), 14),
+        (killed(1, 9), 14),
+    ] {
+        let mut supervisor = running();
+
+        hear(
+            &mut supervisor,
+            0..1,
+            &[Report::Aborted { rank: 1, code: 14 }],
+        );
+        hear(&mut supervisor, 1..2, &[death]);
+
+        assert_eq!(supervisor.failure().unwrap().status, status);
+    }
+}
 
 #[test]
 fn nothing_starts_until_the_last_host_is_ready() {

@@ -235,6 +235,8 @@ impl Fault {
 pub struct Exit {
     pub status: Status,
     pub mpi: MpiState,
+    /// Whether it still lived when its host began to end the job.
+    pub was_ended: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
