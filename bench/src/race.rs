@@ -1,8 +1,11 @@
 //! Runs one suite on every contestant, in turns, so that a slow spell of the machine hits them all.
 
+use std::process::{Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Cmd, Sandbox};
+use harness::{Cmd, Sandbox, Signal};
 
 use crate::arena::{Arena, Place};
 use crate::contestant::{Contestant, OURS};
@@ -10,6 +13,7 @@ use crate::program::Program;
 use crate::suites::Suite;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+const START_LIMIT: Duration = Duration::from_secs(5);
 const STARTS_PER_ROUND: usize = 3;
 
 /// One work at one size. Times are in microseconds.
@@ -42,6 +46,12 @@ pub fn run(
         &[]
     } else {
         peers
+    };
+    // TCP takes a minute for one round there, and a mean is over a long batch anyway.
+    let rounds = if suite.place == Place::Lossy {
+        1
+    } else {
+        rounds
     };
     let mut runs: Vec<_> = [OURS]
         .iter()
@@ -151,11 +161,10 @@ fn time(
 
 /// Times a command from its start to its exit.
 pub fn time_whole(suite: &Suite, sandbox: &Sandbox, command: &Cmd) -> Result<f64, String> {
-    let mut command = command.to_std();
+    let is_short = matches!(suite.program, Program::Start | Program::Stock);
+    let limit = if is_short { START_LIMIT } else { TIME_LIMIT };
     let once = |_| {
-        let start = Instant::now();
-        let output = command.output().map_err(|error| error.to_string())?;
-        let time = start.elapsed().as_secs_f64() * 1e6;
+        let (time, output) = run_timed(command, limit)?;
         let has_passed = suite.program.has_passed(
             sandbox,
             suite.ranks,
@@ -165,11 +174,32 @@ pub fn time_whole(suite: &Suite, sandbox: &Sandbox, command: &Cmd) -> Result<f64
             .then_some(time)
             .ok_or_else(|| first_lines(&String::from_utf8_lossy(&output.stderr)))
     };
-    let is_short = matches!(suite.program, Program::Start | Program::Stock);
     (0..if is_short { STARTS_PER_ROUND } else { 1 })
         .map(once)
         .collect::<Result<Vec<_>, _>>()
         .map(median)
+}
+
+/// Waits without polling, which would blur a short time. MPICH 4 can hang as it finalizes.
+fn run_timed(command: &Cmd, limit: Duration) -> Result<(f64, Output), String> {
+    let mut command = command.to_std();
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let start = Instant::now();
+    let child = command.spawn().map_err(|error| error.to_string())?;
+    let (pid, (done, ended)) = (child.id(), mpsc::channel());
+    thread::spawn(move || done.send((child.wait_with_output(), start.elapsed())).ok());
+    let Ok((output, time)) = ended.recv_timeout(limit) else {
+        harness::signal(pid, Signal::TERM);
+        let _ = ended.recv_timeout(limit);
+        return Err(format!("it still ran after {limit:?}"));
+    };
+    Ok((
+        time.as_secs_f64() * 1e6,
+        output.map_err(|error| error.to_string())?,
+    ))
 }
 
 fn first_lines(text: &str) -> String {
