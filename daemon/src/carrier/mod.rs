@@ -22,6 +22,8 @@ use framing::Framing;
 
 /// The link's lane for each of ours.
 const LANES: [link::Lane; 2] = [link::Lane::Control, link::Lane::Streams];
+/// How long junk is left to gather. Waking for each datagram would take the CPU from ranks.
+const JUNK_PAUSE: Duration = Duration::from_micros(500);
 
 /// The other end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -213,6 +215,9 @@ impl Carrier {
     /// Flushes, then sleeps until something happens or `deadline` passes. Take all events after.
     pub fn wait(&mut self, ready: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
         self.flush();
+        if (self.endpoint.as_ref()).is_some_and(|endpoint| endpoint.is_pestered()) {
+            std::thread::sleep(JUNK_PAUSE);
+        }
         let own = self
             .endpoint
             .as_ref()

@@ -22,6 +22,8 @@ use crate::{Burst, ClusterKey, Route, Socket, largest_datagram};
 
 /// How many datagrams one turn reads, so that a flood leaves time for the owner's other work.
 const TURN_DATAGRAMS: usize = 512;
+/// Fewer datagrams than this cost less to read than the wake-up for them.
+const TRICKLE: usize = 8;
 
 /// All links of a process, on one UDP port. It dereferences to its [`Switchboard`].
 pub struct Endpoint {
@@ -32,6 +34,7 @@ pub struct Endpoint {
     burst: Burst,
     /// When a turn left datagrams unread, of which an edge-triggered poll will say nothing more.
     unread_since: Option<Instant>,
+    is_pestered: bool,
 }
 
 impl Endpoint {
@@ -56,6 +59,7 @@ impl Endpoint {
             arrival: vec![0; Socket::MAX_ARRIVAL],
             burst: Burst::default(),
             unread_since: None,
+            is_pestered: false,
         })
     }
 
@@ -71,15 +75,20 @@ impl Endpoint {
     /// Reads the socket and runs the timers, which yields events.
     pub fn receive(&mut self, now: Instant) {
         self.unread_since = Some(now);
-        let mut count = 0;
+        let (mut count, mut junk, mut is_all_junk) = (0, 0, true);
         while count < TURN_DATAGRAMS {
             count += 1;
             match self.socket.receive(&mut self.arrival) {
                 Ok(arrival) => {
                     count += arrival.len.saturating_sub(1) / arrival.segment;
                     for datagram in self.arrival[..arrival.len].chunks_mut(arrival.segment) {
-                        self.switchboard
-                            .handle_datagram(now, arrival.route, datagram);
+                        match self
+                            .switchboard
+                            .handle_datagram(now, arrival.route, datagram)
+                        {
+                            true => is_all_junk = false,
+                            false => junk += 1,
+                        }
                     }
                 }
                 Err(error) => match self.socket.take_unreachable() {
@@ -92,7 +101,13 @@ impl Endpoint {
                 },
             }
         }
+        self.is_pestered = is_all_junk && (1..TRICKLE).contains(&junk);
         self.switchboard.handle_timeout(now);
+    }
+
+    /// Whether the last turn brought only a trickle of junk, which costs less to read in batches.
+    pub fn is_pestered(&self) -> bool {
+        self.is_pestered
     }
 
     /// Sends all that can be sent.

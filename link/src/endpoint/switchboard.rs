@@ -171,14 +171,15 @@ impl Switchboard {
             .any(|c| c.closing && !c.is_ended())
     }
 
-    pub fn handle_datagram(&mut self, now: Instant, route: Route, datagram: &mut [u8]) {
+    /// Returns false if it was plainly junk.
+    pub fn handle_datagram(&mut self, now: Instant, route: Route, datagram: &mut [u8]) -> bool {
         if datagram.first().is_some_and(|&first| first <= LAST_PLAIN) {
-            return self
-                .events
+            self.events
                 .push_back(Event::Plain(route, datagram.to_vec()));
+            return true;
         }
         let Some(label) = Label::of(datagram) else {
-            return;
+            return false;
         };
         match label.kind() {
             Some(Kind::Hello) if self.accepts => self.on_hello(now, route, label, datagram),
@@ -189,12 +190,16 @@ impl Switchboard {
                     connection.on_record(now, datagram, events);
                 } else if self.candidates.contains_key(&label) {
                     self.on_proof(now, route, label, datagram);
-                } else if Header::parse(datagram).is_some() {
-                    self.refuse(now, route, label, Refusal::UnknownLink(kind));
+                } else {
+                    if Header::parse(datagram).is_some() {
+                        self.refuse(now, route, label, Refusal::UnknownLink(kind));
+                    }
+                    return false;
                 }
             }
-            Some(Kind::Hello | Kind::ToRank) | None => {}
+            Some(Kind::Hello | Kind::ToRank) | None => return false,
         }
+        true
     }
 
     /// Notes an ICMP report that nothing listens at `remote`.
