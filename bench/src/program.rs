@@ -56,7 +56,9 @@ impl Program {
             }
             Self::HpcChallenge => {
                 let compiler = contestant.compiler();
-                let hpcc = harness::hpcc::build(sandbox, contestant.name, &compiler, "-O3");
+                // It uses MPI-1 calls, which Open MPI's header hides.
+                let flags = "-O3 -DOMPI_OMIT_MPI1_COMPAT_DECLS=0";
+                let hpcc = harness::hpcc::build(sandbox, contestant.name, &compiler, flags);
                 harness::hpcc::configure(sandbox, &hpcc, 2, size);
                 vec![hpcc.into()]
             }

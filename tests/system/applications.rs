@@ -58,7 +58,7 @@ fn placements(ranks: usize) -> &'static [Placement] {
 }
 
 /// MPICH runs only blocking collectives, because some of its others give wrong results.
-fn compare_with_mpich(seeds: std::ops::Range<usize>, steps: usize) {
+fn compare_with_mpich(seeds: impl Iterator<Item = usize>, steps: usize) {
     let (hosts, mpich) = (Hosts::new(), install::conda(&["mpich=5"]));
     let ours = hosts.sandbox.compile("tests/programs/random.c");
     let compiler = hosts
@@ -120,7 +120,8 @@ mod full {
 
     #[test]
     fn more_random_programs_give_the_same_results_as_on_mpich() {
-        compare_with_mpich(4..12, 1000);
+        // MPICH itself aborts with seed 9, in a gather across an intercommunicator.
+        compare_with_mpich((4..13).filter(|&seed| seed != 9), 1000);
     }
 
     /// Needs 9 GiB of memory.
