@@ -1,13 +1,8 @@
 //! Seals and opens records. A record's number is its nonce and also selects its key, so keys
 //! change without any exchange.
-//!
-//! AWS-LC builds slowly, but seals twice as fast as ring with AVX-512, and without a copy first.
 
-use aws_lc_rs::aead::{AES_128_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
-
+use super::aead::Aead;
 use super::{Header, Label, OVERHEAD};
-
-pub const TAG_LEN: usize = 16;
 
 /// A key seals 2^23 records: the limit of RFC 9001, 6.6, for AES-GCM and records of 64 KiB.
 const GENERATION_SHIFT: u32 = 23;
@@ -55,36 +50,28 @@ pub struct Session {
 
 struct Key {
     generation: u64,
-    aead: LessSafeKey,
+    aead: Aead,
 }
 
 impl Key {
     fn new(cipher: Cipher, direction: &Direction, generation: u64) -> Self {
-        let algorithm = match cipher {
-            Cipher::Aes128Gcm => &AES_128_GCM,
-            Cipher::ChaCha20Poly1305 => &CHACHA20_POLY1305,
-        };
         let bytes = blake3::keyed_hash(&direction.secret, &generation.to_le_bytes());
-        let key = UnboundKey::new(algorithm, &bytes.as_bytes()[..algorithm.key_len()]);
         Self {
             generation,
-            aead: LessSafeKey::new(key.expect("the length is the algorithm's own")),
+            aead: Aead::new(cipher, bytes.as_bytes()),
         }
     }
 
     fn open<'a>(&self, number: u64, record: &'a mut [u8]) -> Option<&'a [u8]> {
         let (header, body) = record.split_at_mut(Header::LEN);
-        let plain = self
-            .aead
-            .open_in_place(nonce(number), Aad::from(header), body);
-        Some(plain.ok()?)
+        self.aead.open(nonce(number), header, body)
     }
 }
 
-fn nonce(number: u64) -> Nonce {
+fn nonce(number: u64) -> [u8; 12] {
     let mut bytes = [0; 12];
     bytes[4..].copy_from_slice(&number.to_le_bytes());
-    Nonce::assume_unique_for_key(bytes)
+    bytes
 }
 
 /// Numbers and seals outgoing records.
@@ -124,12 +111,9 @@ impl Sealer {
             len: u16::try_from(record.len()).expect("a record fits a burst"),
         }
         .to_bytes();
-        let (head, rest) = record.split_at_mut(Header::LEN);
-        let (body, tail) = rest.split_at_mut(data.len());
+        let (head, body) = record.split_at_mut(Header::LEN);
         head.copy_from_slice(&header);
-        (self.key.aead)
-            .seal_out_of_place_scatter(nonce(number), Aad::from(header), data, body, trailer, tail)
-            .expect("the lengths add up");
+        (self.key.aead).seal(nonce(number), &header, [data, trailer], body);
     }
 }
 

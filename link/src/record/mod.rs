@@ -3,6 +3,7 @@
 //! A record is a clear [`Header`], then the ciphertext of its data and its [`Trailer`], then the
 //! AEAD tag. Integers are little-endian.
 
+mod aead;
 mod burst;
 mod cipher;
 mod trailer;
@@ -12,7 +13,7 @@ pub use cipher::{Cipher, Direction, Opener, Sealer, Session};
 pub use trailer::{Ack, Content, Trailer};
 
 /// What sealing adds to data and trailer.
-pub const OVERHEAD: usize = Header::LEN + cipher::TAG_LEN;
+pub const OVERHEAD: usize = Header::LEN + aead::TAG_LEN;
 
 /// The first byte of a datagram. FreeNOS's plain operations take 0 to 3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
