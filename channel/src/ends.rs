@@ -6,11 +6,13 @@ use crate::alarm::Event;
 use crate::pool::{self, Loans, Pages};
 use crate::region::{Region, Span};
 use crate::ring::{Body, Consumer, Corrupt, Head, Memory, Producer};
+use crate::stores::Planner;
 use crate::{MAX_NOTE, bell};
 
 pub struct Outgoing {
     pub ring: Producer,
     pub loans: Loans,
+    pub planner: Planner,
     /// The pages that the seat's last program had sent, and that were unread at the start.
     pub inherited: Pages,
 }
@@ -108,7 +110,7 @@ impl Ends {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn notify(&self, seat: usize, event: Event) {
         let seat = self.region.seat(seat);
         if let Some(bed) = seat.alarm.trip_unfenced(event) {
@@ -135,7 +137,7 @@ fn open_outgoing<'a>(
     let memory = Memory::new(region.span(region.layout().ring(from, to)));
     let mut inherited = 0;
     let ring = Producer::new(memory, |body| {
-        if let Body::Pooled { page, len } = body {
+        if let Body::Pooled { page, len, .. } = body {
             inherited |= pool::run(page, len);
         }
     });
@@ -146,6 +148,7 @@ fn open_outgoing<'a>(
         ring,
         inherited,
         loans: Loans::default(),
+        planner: Planner::default(),
     })
 }
 

@@ -19,6 +19,8 @@ mod board;
 #[cfg(not(loom))]
 mod cache;
 #[cfg(not(loom))]
+mod contest;
+#[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]
 mod desk;
@@ -36,6 +38,8 @@ mod port;
 mod region;
 #[cfg(not(loom))]
 mod seat;
+#[cfg(not(loom))]
+mod stores;
 
 pub use alarm::Awaited;
 pub use ring::{Corrupt, Head, ONE_LINE};
@@ -43,12 +47,14 @@ pub use ring::{Corrupt, Head, ONE_LINE};
 pub use {
     bell::Bell,
     board::{Board, MAX_NOTICE},
+    contest::Contest,
     daemon_port::DaemonPort,
     desk::{Desk, MAX_ANSWER, Way},
     neighbour::{Neighbour, allow_reads_by_descendants_of},
     port::{Port, SeatTaken},
     region::{Region, RegionError},
     seat::Phase,
+    stores::Stores,
 };
 
 /// The most ranks of one job on one host.

@@ -1,6 +1,7 @@
 //! A rank's side of a region. Nothing here blocks.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::alarm::Event;
 use crate::atomic::Ordering::Relaxed;
@@ -11,6 +12,7 @@ use crate::pool::{self, Pages, Pool};
 use crate::region::Region;
 use crate::ring::{Body, Corrupt, FEW_LINES, Head, ONE_LINE};
 use crate::seat::Phase;
+use crate::stores::{self, Plan, Stores};
 use crate::{MAX_BODY, MIN_BODY};
 
 #[derive(Debug, thiserror::Error)]
@@ -70,21 +72,26 @@ impl Port {
     }
 
     /// Sends `head` and as much of `len` bytes as one message can take, and returns that amount.
-    /// It is `len`, or a multiple of [`MIN_BODY`]. `fill` writes the bytes.
+    /// It is `len`, or a multiple of [`MIN_BODY`]. `fill` writes the bytes, best with the given stores.
     #[inline(always)]
     pub fn send(
         &mut self,
         to: usize,
         head: Head,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize> {
         let (ring, body) = (&mut self.ends.outgoing(to).ring, Body::Inline { len });
         // The same as below, but the compiler can leave out all that longer records need.
         if !(len <= ONE_LINE && ring.make_room(body)) {
             return self.send_any(to, head, len, fill);
         }
-        ring.push(head, body, fill);
+        ring.push(
+            head,
+            body,
+            #[inline(always)]
+            |out| fill(out, Stores::Cached),
+        );
         self.ends.notify(to, Event::Message);
         Some(len)
     }
@@ -95,23 +102,37 @@ impl Port {
         to: usize,
         head: Head,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize> {
         let run = if len > FEW_LINES {
             self.find_pages(to, len.min(MAX_BODY))
         } else {
             None
         };
-        let Outgoing { ring, loans, .. } = self.ends.outgoing(to);
+        let Outgoing {
+            ring,
+            loans,
+            planner,
+            ..
+        } = self.ends.outgoing(to);
         let sent = match run {
             Some((page, pages)) => {
                 let len = len.min(MAX_BODY);
-                let body = Body::Pooled { page, len };
+                let Plan { stores, is_timed } = planner.plan(len);
+                let body = Body::Pooled {
+                    page,
+                    is_timed,
+                    len,
+                };
                 ring.make_room(body).then(|| {
-                    fill(self.pool.bytes(page, len));
+                    let began = is_timed.then(Instant::now);
+                    fill(self.pool.bytes(page, len), stores);
                     ring.push(head, body, |_| ());
                     self.pool.lend(loans, ring.position(), pages);
-                    self.pool.ready(len);
+                    planner.on_sent(len, began, ring);
+                    if planner.plan(len).stores == Stores::Cached {
+                        self.pool.ready(len);
+                    }
                     len
                 })
             }
@@ -121,7 +142,7 @@ impl Port {
                 let len = len.min(MIN_BODY);
                 let body = Body::Inline { len };
                 ring.make_room(body).then(|| {
-                    ring.push(head, body, fill);
+                    ring.push(head, body, |out| fill(out, Stores::Cached));
                     len
                 })
             }
@@ -158,9 +179,15 @@ impl Port {
         let before = ring.position();
         let mut taken = None;
         if let Some(body) = ring.peek()? {
+            let mut timed = None;
             let pooled = match body {
                 Body::Inline { .. } => None,
-                Body::Pooled { page, len } => {
+                Body::Pooled {
+                    page,
+                    is_timed,
+                    len,
+                } => {
+                    timed = is_timed.then(|| (len, Instant::now()));
                     Some(pool::body(pool.as_ref().ok_or(Corrupt)?, page, len)?)
                 }
             };
@@ -170,6 +197,9 @@ impl Port {
                 |head, inline| take(head, pooled.unwrap_or(inline)),
             );
             if taken.is_some() {
+                if let Some((len, began)) = timed {
+                    stores::report(ring.memory(), len, began);
+                }
                 ring.pop(body);
             }
         }
@@ -242,6 +272,12 @@ impl Port {
     pub fn hint(&mut self, sender: usize, number: u32) -> bool {
         let hints = &self.ends.incoming(sender).ring.memory().control().hints;
         hints.load(Relaxed) >> (number % u64::BITS) & 1 == 1
+    }
+
+    /// Whether `sender` has found its core to be so far from ours that it writes past its cache.
+    pub fn is_far(&mut self, sender: usize) -> bool {
+        let control = self.ends.incoming(sender).ring.memory().control();
+        control.is_far.load(Relaxed) != 0
     }
 
     /// The process in `seat`, which has sent here, if this one can name it.

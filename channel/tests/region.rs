@@ -24,7 +24,7 @@ fn ports<const N: usize>(region: &Arc<Region>) -> [Port; N] {
 }
 
 fn send(port: &mut Port, to: usize, len: usize, byte: u8) -> Option<usize> {
-    port.send(to, [1, 2, byte.into()], len, |out| out.fill(byte))
+    port.send(to, [1, 2, byte.into()], len, |out, _| out.fill(byte))
 }
 
 /// The length and byte of the next message, which must be whole.
@@ -83,7 +83,7 @@ fn a_receiver_that_does_not_read_holds_up_no_other() {
 fn a_sender_that_dies_while_writing_leaves_no_message() {
     let [mut sender, mut receiver] = ports(&region(2));
     send(&mut sender, 1, 100, 1).unwrap();
-    let die = |out: &mut [u8]| {
+    let die = |out: &mut [u8], _| {
         out[..50].fill(2);
         panic!("killed");
     };
@@ -195,5 +195,38 @@ proptest! {
             send(&mut rank, 0, 5000, 1);
             let _ = rank.receive(0, |_, body| Some(body.to_vec()));
         }
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_sender_avoids_the_stores_that_slow_down_either_end() {
+    for (slow, is_receiver_slow) in [
+        (Stores::Cached, true),
+        (Stores::Cached, false),
+        (Stores::Bypassing, true),
+    ] {
+        let [mut sender, mut receiver] = ports(&region(2));
+        let dawdle = |stores, is_receiver| {
+            if stores == slow && is_receiver == is_receiver_slow {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        };
+        let mut round = || {
+            let mut used = slow;
+            sender.send(1, [0; 3], MAX_BODY, |_, stores| {
+                used = stores;
+                dawdle(used, false);
+            });
+            let taken = receiver.receive(0, |_, _| {
+                dawdle(used, true);
+                Some(())
+            });
+            assert_eq!(taken, Ok(Some(())));
+            used
+        };
+        let slow_rounds = (0..1000).filter(|_| round() == slow).count();
+        assert!(slow_rounds < 100, "{slow_rounds} with {slow:?}");
+        assert_eq!(receiver.is_far(0), slow == Stores::Cached);
     }
 }

@@ -5,8 +5,8 @@ use std::slice;
 
 use super::{Head, LINE, PREFIX};
 use crate::atomic::AtomicU64;
-use crate::cache;
 use crate::region::Span;
+use crate::{cache, stores};
 
 /// Its two lines make an aligned pair, so that no prefetch drags a record along with them.
 #[repr(C, align(128))]
@@ -17,6 +17,10 @@ pub(crate) struct Control {
     pub token: AtomicU64,
     /// Bits that the producer sets and the consumer reads. They guard no data.
     pub hints: AtomicU64,
+    /// How long the consumer took over the last timed body of each class, in nanoseconds.
+    pub copy_times: [AtomicU64; stores::CLASSES],
+    /// Whether the producer has found that its longest bodies are best written past its cache.
+    pub is_far: AtomicU64,
 }
 
 pub(crate) struct Memory {

@@ -37,8 +37,15 @@ pub struct Corrupt;
 /// Where a record's body lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Body {
-    Inline { len: usize },
-    Pooled { page: u8, len: usize },
+    Inline {
+        len: usize,
+    },
+    /// The consumer reports how long it takes over one that `is_timed`.
+    Pooled {
+        page: u8,
+        is_timed: bool,
+        len: usize,
+    },
 }
 
 impl Body {
@@ -65,12 +72,17 @@ impl Word {
     const POOLED: u8 = 2;
     /// The next record did not fit before the end, and starts the next lap.
     const SKIP: u8 = 3;
+    const TIMED: u8 = 4;
 
     #[inline]
     fn new(lap: u16, body: Option<Body>) -> Self {
         let (kind, page, len) = match body {
             Some(Body::Inline { len }) => (Self::INLINE, 0, len),
-            Some(Body::Pooled { page, len }) => (Self::POOLED, page, len),
+            Some(Body::Pooled {
+                page,
+                is_timed,
+                len,
+            }) => (if is_timed { Self::TIMED } else { Self::POOLED }, page, len),
             None => (Self::SKIP, 0, 0),
         };
         Self(u64::from(lap) | u64::from(kind) << 16 | u64::from(page) << 24 | (len as u64) << 32)
@@ -87,7 +99,11 @@ impl Word {
         let len = (self.0 >> 32) as usize;
         match kind {
             Self::INLINE => Ok(Some(Body::Inline { len })),
-            Self::POOLED => Ok(Some(Body::Pooled { page, len })),
+            Self::POOLED | Self::TIMED => Ok(Some(Body::Pooled {
+                page,
+                is_timed: kind == Self::TIMED,
+                len,
+            })),
             Self::SKIP => Ok(None),
             _ => Err(Corrupt),
         }
@@ -321,7 +337,7 @@ impl Consumer {
     }
 
     /// Drops the record that `peek` found.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, body: Body) {
         self.watched = if body.inline_len() <= FEW_LINES {
             body.lines()

@@ -1,7 +1,11 @@
-//! Copies whose length is known only at run time and is often tiny.
+//! The copies that `memmove` is slow at: tiny ones, rows, and long ones in two special cases.
 
 use std::mem::MaybeUninit;
 use std::ptr;
+
+const PAGE: usize = 4096;
+/// glibc leaves a copy of this length to vectors, and one a little longer to `rep movsb`.
+const VECTOR_RUN: usize = 2048;
 
 /// Like `ptr::copy`, without the call to `memmove` for up to 32 bytes.
 ///
@@ -12,6 +16,7 @@ pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm touches only the first `len` bytes.
     unsafe {
         match len {
+            33.. if len > VECTOR_RUN && is_just_ahead(from, to, len) => in_runs(from, to, len),
             33.. => ptr::copy(from, to, len),
             16.. => both_ends::<u128>(from, to, len),
             8.. => both_ends::<u64>(from, to, len),
@@ -21,6 +26,57 @@ pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
             0 => {}
         }
     }
+}
+
+/// Whether the two are apart, and `to` lies just ahead of `from` within a page. That is so from a
+/// ring's pool to a large block from `malloc`, and makes AMD's `rep movsb` several times slower.
+#[inline(always)]
+fn is_just_ahead(from: *const u8, to: *mut u8, len: usize) -> bool {
+    (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE))
+        && to.addr().abs_diff(from.addr()) >= len
+}
+
+#[inline(never)]
+unsafe fn in_runs(from: *const u8, to: *mut u8, len: usize) {
+    for at in (0..len).step_by(VECTOR_RUN) {
+        // SAFETY: within the `len` bytes that the caller vouches for.
+        unsafe { ptr::copy(from.add(at), to.add(at), VECTOR_RUN.min(len - at)) };
+    }
+}
+
+/// Fills `out` with stores that go straight to memory, and are ordered before any later store.
+///
+/// # Safety
+/// `from` must be readable for the length of `out`.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+
+    #[repr(C, align(64))]
+    struct Line([__m128i; 4]);
+
+    // SAFETY: any bytes make a line. `from` is read no further than `out` is long, and the fence
+    // comes before anything else can touch the lines.
+    unsafe {
+        let (head, lines, tail) = out.align_to_mut::<Line>();
+        bytes(from, head.as_mut_ptr(), head.len());
+        let mut from = from.add(head.len()).cast::<[__m128i; 4]>();
+        for Line(line) in lines {
+            for (to, vector) in line.iter_mut().zip(from.read_unaligned()) {
+                _mm_stream_si128(to, vector);
+            }
+            from = from.add(1);
+        }
+        bytes(from.cast(), tail.as_mut_ptr(), tail.len());
+        _mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
+    // SAFETY: the caller vouches that `from` is as long as `out`.
+    unsafe { bytes(from, out.as_mut_ptr(), out.len()) }
 }
 
 /// Copies `rows` runs of `width` bytes. Each side is a start and the step from row to row.
@@ -75,5 +131,43 @@ unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
         let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
         to.cast::<MaybeUninit<T>>().write_unaligned(head);
         to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn noise(len: usize) -> Vec<u8> {
+        (0..len).map(|at| (at * at / 7).to_le_bytes()[0]).collect()
+    }
+
+    #[test]
+    fn long_copies_are_exact_at_any_distance_also_when_they_overlap() {
+        for len in [VECTOR_RUN + 1, 2 * PAGE, 9001] {
+            for to in [0, 1, 16, 31, 32]
+                .into_iter()
+                .flat_map(|at| [at, PAGE + at, 3 * PAGE + at])
+            {
+                let (mut memory, mut expected) = (noise(6 * PAGE), noise(6 * PAGE));
+                expected.copy_within(..len, to);
+                let start = memory.as_mut_ptr();
+                // SAFETY: both ranges are within `memory`.
+                unsafe { bytes(start, start.add(to), len) };
+                assert!(memory == expected, "{len} bytes to {to}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_copy_past_the_cache_is_exact_at_any_alignment() {
+        let source = noise(300);
+        for (at, len) in (0..64).flat_map(|at| [0, 1, 63, 64, 130, 299].map(|len| (at, len))) {
+            let (mut out, mut expected) = ([0xaa; 400], [0xaa; 400]);
+            expected[at..][..len].copy_from_slice(&source[1..][..len]);
+            // SAFETY: 299 bytes follow the first.
+            unsafe { past_cache(source[1..].as_ptr(), &mut out[at..][..len]) };
+            assert_eq!(out, expected);
+        }
     }
 }

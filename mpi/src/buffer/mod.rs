@@ -12,6 +12,8 @@ mod owned;
 use std::ptr;
 use std::sync::Arc;
 
+use channel::Stores;
+
 pub(crate) use combine::Kernel;
 pub(crate) use layout::Layout;
 
@@ -192,6 +194,19 @@ impl Buffer {
         self.check(offset, out.len());
         // SAFETY: the range is within the buffer, and `out` is borrowed exclusively.
         unsafe { self.transfer::<PACK>(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// As [`Self::read`], with the given stores if the buffer is plain.
+    #[inline(always)]
+    pub(crate) fn read_with(&self, stores: Stores, offset: usize, out: &mut [u8]) {
+        if stores == Stores::Bypassing
+            && let Some(start) = self.plain()
+        {
+            self.check(offset, out.len());
+            // SAFETY: the range is within the buffer.
+            return unsafe { copy::past_cache(start.wrapping_add(offset), out) };
+        }
+        self.read(offset, out);
     }
 
     /// Stores `bytes` as the packed bytes from `offset` on.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use channel::{Desk, Head, Neighbour, Port, Way};
+use channel::{Desk, Head, Neighbour, Port, Stores, Way};
 use wire::Rank;
 use wire::rank::{FromRank, JobInfo};
 
@@ -183,7 +183,7 @@ impl Carrier for Paths {
         to: Rank,
         head: Head,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize> {
         let sent = match self.route(to) {
             Route::Seat(seat) => {
@@ -197,7 +197,7 @@ impl Carrier for Paths {
                 );
                 self.port.send(seat.into(), head, piece(len), fill)
             }
-            _ => self.put_remote(to, head, len, fill),
+            _ => self.put_remote(to, head, len, |out| fill(out, Stores::Cached)),
         }?;
         self.frames += 1;
         Some(sent)
@@ -214,6 +214,10 @@ impl Carrier for Paths {
 
     fn can_copy(&self, peer: Rank, len: usize) -> bool {
         self.may_copy && len > RING_EAGER_LIMIT && matches!(self.route(peer), Route::Seat(_))
+    }
+
+    fn is_far(&mut self, peer: Rank) -> bool {
+        self.port.is_far(self.seat(peer))
     }
 
     fn begin_fetch(&mut self, len: usize) -> Fetch {

@@ -17,6 +17,8 @@ use crate::engine::slab::Id;
 
 /// Halves start on a cache line. `Carrier::can_copy` sees to it that neither is empty.
 const LINE: usize = 64;
+/// Longer buffers leave the caches anyway, so it matters little which core has touched them.
+const MAX_CACHED: usize = 8 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fetch {
@@ -113,6 +115,9 @@ impl Protocol {
         };
 
         if offer.is_attended || carrier.is_attended(from, offer.send) {
+            if len <= MAX_CACHED && carrier.is_far(from) {
+                return (0..len, 0);
+            }
             let fetch = match self.timed.get_or_insert(receive) {
                 timed if *timed == receive => carrier.begin_fetch(len),
                 _ => carrier.best_fetch(len),

@@ -20,7 +20,7 @@ mod unfinished;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use channel::Head;
+use channel::{Head, Stores};
 use wire::Rank;
 
 use self::deaths::Deaths;
@@ -52,7 +52,7 @@ pub trait Carrier {
         to: Rank,
         head: Head,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize>;
 
     /// The longest message that is best sent to `peer` without asking.
@@ -60,6 +60,9 @@ pub trait Carrier {
 
     /// Whether `read` and `write` are worth trying for `len` bytes: never for under 128.
     fn can_copy(&self, peer: Rank, len: usize) -> bool;
+    /// Whether cache lines take long to come from `peer`. A copy by the kernel then slows down
+    /// whatever next uses either buffer, which no timing of the copy shows.
+    fn is_far(&mut self, peer: Rank) -> bool;
     /// Chooses a way to fetch `len` bytes from a waiting sender, and is told when that has ended.
     fn begin_fetch(&mut self, len: usize) -> Fetch;
     fn end_fetch(&mut self);

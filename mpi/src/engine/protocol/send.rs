@@ -75,7 +75,7 @@ impl Protocol {
                     head,
                     len,
                     #[inline(always)]
-                    |out| data.read(0, out),
+                    |out, stores| data.read_with(stores, 0, out),
                 ) {
                     Some(sent) if sent == len => return None,
                     Some(sent) => step = Step::More { sent },
@@ -256,8 +256,8 @@ impl Protocol {
                 Step::More { sent } => (Frame::More, sent),
             };
             let sent = offset
-                + carrier.put(to, frame.encode(epoch), len - offset, |out| {
-                    data.read(offset, out)
+                + carrier.put(to, frame.encode(epoch), len - offset, |out, stores| {
+                    data.read_with(stores, offset, out)
                 })?;
             *step = Step::More { sent };
             if sent == len {
@@ -276,7 +276,9 @@ impl Protocol {
                 offset,
             }
             .encode(epoch);
-            let sent = carrier.put(to, head, range.len(), |out| data.read(offset, out))?;
+            let sent = carrier.put(to, head, range.len(), |out, stores| {
+                data.read_with(stores, offset, out)
+            })?;
             self.requests.settle(*send, sent);
             range.start += sent;
             if range.start == range.end {
@@ -296,7 +298,7 @@ pub(super) fn put_control(
     let mut bytes = [0; MAX_CONTROL];
     let bytes = postcard::to_slice(control, &mut bytes).expect("controls fit MAX_CONTROL");
     carrier
-        .put(to, Frame::Control.encode(epoch), bytes.len(), |out| {
+        .put(to, Frame::Control.encode(epoch), bytes.len(), |out, _| {
             out.copy_from_slice(bytes)
         })
         .map(drop)

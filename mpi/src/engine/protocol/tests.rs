@@ -49,12 +49,15 @@ impl Carrier for End<'_> {
         to: Rank,
         head: Head,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], channel::Stores),
     ) -> Option<usize> {
         let mut body = vec![0; len.min(128 + 64 * self.wires.below(4))];
         let frames = self.wires.frames.entry((self.rank, to)).or_default();
         (frames.len() < 3).then(|| {
-            fill(&mut body);
+            fill(
+                &mut body,
+                [channel::Stores::Cached, channel::Stores::Bypassing][frames.len() % 2],
+            );
             let len = body.len();
             frames.push_back((head, body));
             len
@@ -67,6 +70,10 @@ impl Carrier for End<'_> {
 
     fn can_copy(&self, peer: Rank, len: usize) -> bool {
         len > EAGER_LIMIT && peer != 2 && self.rank != 2
+    }
+
+    fn is_far(&mut self, _: Rank) -> bool {
+        self.wires.below(4) == 0
     }
 
     fn begin_fetch(&mut self, _: usize) -> Fetch {
