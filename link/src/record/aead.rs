@@ -56,7 +56,11 @@ impl Aead {
             return key.open(nonce, header, body);
         }
         let nonce = Nonce::assume_unique_for_key(nonce);
-        Some(self.key.open_in_place(nonce, Aad::from(header), body).ok()?)
+        Some(
+            self.key
+                .open_in_place(nonce, Aad::from(header), body)
+                .ok()?,
+        )
     }
 }
 

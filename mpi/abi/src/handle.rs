@@ -156,11 +156,16 @@ impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
 
     #[inline(always)]
     pub fn remove(&self, handle: H) -> Result<T> {
+        self.take(handle).ok_or_else(|| handle.invalid())
+    }
+
+    /// The same for a handle that need not be in this table.
+    #[inline(always)]
+    pub fn take(&self, handle: H) -> Option<T> {
         let mut inner = self.inner.borrow_mut();
-        let value = inner.slot(handle.bits()).and_then(Option::take);
-        let value = value.ok_or_else(|| handle.invalid())?;
+        let value = inner.slot(handle.bits())?.take()?;
         inner.free.push(handle.bits() % SLOTS);
-        Ok(value)
+        Some(value)
     }
 
     pub fn values(&self) -> Vec<T>

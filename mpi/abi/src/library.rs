@@ -36,8 +36,8 @@ pub struct Library {
     pub requests: Table<RequestHandle, Operation>,
     /// How many requests have been started.
     pub turns: Cell<u64>,
-    /// Receives that were complete as soon as they started.
-    pub arrivals: Table<RequestHandle, Arrival, true>,
+    /// Receives that were complete as soon as they started, each with its turn.
+    pub arrivals: Table<RequestHandle, (Arrival, u64), true>,
     pub messages: Table<MessageHandle, Message>,
     pub sessions: Table<SessionHandle, Rc<Session>>,
     pub attributes: Attributes,

@@ -32,6 +32,10 @@ const MAX_LAST_WORDS: usize = 4096;
 const ROUNDS_PER_POLL: u32 = 16;
 /// A program that only makes calls which complete at once still polls this often.
 const CALLS_PER_POLL: u32 = 1024;
+/// A receiver that has caught up with this long a stream stays away for a moment. Watching the line
+/// that the sender is about to write would cost each message a trip between cores.
+const LONG_STREAK: u32 = 16;
+const STREAM_PAUSES: u32 = 32;
 
 pub struct Engine {
     protocol: Protocol,
@@ -41,6 +45,8 @@ pub struct Engine {
     looks_beyond_host: bool,
     /// Whom the last receive named, unless a send has followed it.
     last_source: Rank,
+    /// How many receives before that one named the same.
+    streak: u32,
     rounds: u32,
     calls: u32,
     /// Something has moved that `progress` has not reported.
@@ -65,6 +71,7 @@ impl Engine {
             paths,
             has_master: job.master.is_some(),
             last_source: Rank::MAX,
+            streak: 0,
             rounds: 0,
             calls: 0,
             has_news: false,
@@ -129,8 +136,8 @@ impl Engine {
         }
     }
 
-    /// Looks at the sender's ring up to `looks` times, and receives its next message if that is a
-    /// short one for `pattern`. The fast path of a blocking receive.
+    /// The fast path of a receive: takes a message for `pattern` that has come already, or one in
+    /// a single frame that up to `looks` looks find next in its sender's ring.
     #[inline(always)]
     pub fn receive_at_once(
         &mut self,
@@ -138,12 +145,23 @@ impl Engine {
         into: &Buffer,
         looks: u32,
     ) -> Result<Option<Arrival>, Corrupt> {
+        if self.protocol.has_waiting()
+            && let Some(arrival) = self.protocol.receive_waiting(pattern, into)
+        {
+            self.protocol.transmit(&mut self.paths);
+            return Ok(Some(arrival));
+        }
         let Some((from, Route::Seat(seat))) =
             pattern.peer.map(|peer| (peer, self.paths.route(peer)))
         else {
             return Ok(None);
         };
         let is_stream = std::mem::replace(&mut self.last_source, from) == from;
+        self.streak = if is_stream {
+            self.streak.saturating_add(1)
+        } else {
+            0
+        };
         if self.protocol.has_work() || !self.protocol.is_next_in_line(pattern) {
             return Ok(None);
         }
@@ -168,7 +186,12 @@ impl Engine {
                 }
                 return Ok(arrival);
             }
-            std::hint::spin_loop();
+            let pauses = if self.streak < LONG_STREAK {
+                1
+            } else {
+                STREAM_PAUSES
+            };
+            (0..pauses).for_each(|_| std::hint::spin_loop());
         }
         Ok(None)
     }

@@ -64,7 +64,7 @@ fn irecv(
             if let Some(pattern) = pattern
                 && let Some(arrival) = runtime.receive_from_stream(pattern, into)
             {
-                return library.arrivals.insert(arrival);
+                return library.arrived(arrival);
             }
             library.started(Some(comm), start_receive(runtime, pattern, into))
         },

@@ -8,7 +8,7 @@ use std::mem;
 use std::rc::Rc;
 
 use mpi::request::Request;
-use mpi::runtime::Runtime;
+use mpi::runtime::{Arrival, Runtime};
 use mpi::{Result, ensure, error};
 
 use self::generalized::Generalized;
@@ -137,6 +137,12 @@ impl Library {
         }
     }
 
+    /// A handle for a receive that was complete as soon as it started.
+    #[inline(always)]
+    pub fn arrived(&self, arrival: Arrival) -> Result<RequestHandle> {
+        self.arrivals.insert((arrival, self.next_turn()))
+    }
+
     /// A handle for an operation that `MPI_Start` starts, any number of times.
     pub fn persistent<A: Into<Activity>>(
         &self,
@@ -156,10 +162,11 @@ impl Library {
         self.turns.replace(self.turns.get() + 1)
     }
 
-    /// Lower for a request that was started earlier, and 0 for one that was complete at once.
+    /// Lower for a request that was started earlier, and 0 for a send that was complete at once.
     fn turn(&self, handle: RequestHandle) -> Result<u64> {
         match handle {
-            _ if self.born_complete(handle).is_some() => Ok(0),
+            DONE => Ok(0),
+            _ if self.arrivals.is_upper(handle) => self.arrivals.with(handle, |(_, turn)| *turn),
             _ => self.requests.with(handle, |operation| operation.turn),
         }
     }
@@ -169,7 +176,9 @@ impl Library {
     fn born_complete(&self, handle: RequestHandle) -> Option<CStatus> {
         match handle {
             DONE => Some(CStatus::EMPTY),
-            _ if self.arrivals.is_upper(handle) => self.arrivals.get(handle).ok().map(Into::into),
+            _ if self.arrivals.is_upper(handle) => self
+                .arrivals
+                .visit(handle, |(arrival, _)| (*arrival).into()),
             _ => None,
         }
     }
@@ -177,10 +186,11 @@ impl Library {
     /// The same, and frees the request.
     #[inline(always)]
     fn finish_at_once(&self, cell: &Cell<RequestHandle>) -> Option<CStatus> {
-        let status = self.born_complete(cell.get())?;
-        if cell.get() != DONE {
-            self.arrivals.remove(cell.get()).ok()?;
-        }
+        let status = match cell.get() {
+            DONE => CStatus::EMPTY,
+            handle if self.arrivals.is_upper(handle) => self.arrivals.take(handle)?.0.into(),
+            _ => return None,
+        };
         cell.set(MPI_REQUEST_NULL);
         Some(status)
     }

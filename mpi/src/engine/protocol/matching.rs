@@ -124,15 +124,24 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
     /// Removes the oldest match.
     #[inline(always)]
     pub fn take(&mut self, key: impl Into<Key>) -> Option<Id> {
-        let key = key.into();
-        if self.index.is_empty() && Self::matches(self.list.front()?, key) {
-            return self.list.pop_front().map(|entry| entry.id);
-        }
-        self.take_further(key)
+        self.take_if(key, |_| true)
     }
 
-    fn take_further(&mut self, key: Key) -> Option<Id> {
-        let found = self.find(key)?;
+    /// Removes the oldest match, if `wanted` then agrees.
+    #[inline(always)]
+    pub fn take_if(&mut self, key: impl Into<Key>, wanted: impl FnOnce(Id) -> bool) -> Option<Id> {
+        let key = key.into();
+        if self.index.is_empty() && Self::matches(self.list.front()?, key) {
+            return self
+                .list
+                .pop_front_if(|entry| wanted(entry.id))
+                .map(|entry| entry.id);
+        }
+        self.take_further(key, wanted)
+    }
+
+    fn take_further(&mut self, key: Key, wanted: impl FnOnce(Id) -> bool) -> Option<Id> {
+        let found = self.find(key).filter(|(_, entry)| wanted(entry.id))?;
         Some(self.remove(found))
     }
 

@@ -119,6 +119,30 @@ impl Protocol {
         Some(Arrival { source, tag, len })
     }
 
+    #[inline(always)]
+    pub fn has_waiting(&self) -> bool {
+        !self.unexpected.is_empty()
+    }
+
+    /// Receives the oldest waiting message for `pattern` without making a request, if all of it has
+    /// come and it fits.
+    #[inline(never)]
+    pub fn receive_waiting(&mut self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
+        let message =
+            self.unexpected
+                .take_if(pattern, |message| match &self.waiting[message].content {
+                    Content::Eager { len, bytes } if bytes.len() == *len && *len <= into.len() => {
+                        into.write(0, bytes);
+                        true
+                    }
+                    _ => false,
+                })?;
+        let message = self.waiting.remove(message);
+        let arrival = message.arrival();
+        self.free_credit(message.peer, arrival.len);
+        Some(arrival)
+    }
+
     pub fn probe(&mut self, pattern: Pattern) -> Option<Arrival> {
         match self.unexpected.peek(pattern) {
             Some(message) => Some(self.waiting[message].arrival()),
