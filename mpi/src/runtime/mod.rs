@@ -76,6 +76,7 @@ impl Runtime {
     }
 
     fn start(world: World, mut engine: Engine, bell: Bell) -> Result<&'static Self, AttachError> {
+        os::keep_freed_buffers();
         let bell = Arc::new(bell);
         let witness = Witness::new(engine.desk());
         let home = if engine.remote().is_some() {

@@ -9,6 +9,13 @@ use std::{io, ptr};
 #[unsafe(link_section = ".mpiproxy")]
 pub static MARK: u8 = 1;
 
+/// Makes glibc reuse freed blocks of up to 8 MiB, as it does once it has seen one that long. Else it
+/// gives each message's buffer back to the kernel, and faulting in the next takes many times longer
+/// than the message. Unlike `mallopt`, this yields to the program's own settings.
+pub fn keep_freed_buffers() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
+}
+
 /// Runs `spawn` with all signals blocked. A thread that it starts inherits that, and so never runs
 /// the program's handlers.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
