@@ -3,7 +3,7 @@
 //!
 //! While short records come, it peeks at them and takes them out only at the next read. A peek is
 //! the cheapest call to spin on, and the kernel's tidying up then happens after the reply has left.
-//! The first sender to send a long run of them gets a connected socket, which is quicker still.
+//! The last sender to have sent a long run of them has a connected socket, which is quicker still.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -15,8 +15,9 @@ use wire::rank::JobInfo;
 
 /// A peek does not say who sent, so one arrival in this many is read in full.
 const ARRIVALS_PER_SAMPLE: u32 = 16;
-/// A sender that this many samples in a row show is the favourite.
-const FAVOURITE_SAMPLES: u32 = 4;
+/// A sender that this many samples in a row show becomes the favourite. Each change doubles the
+/// number, since it takes new sockets.
+const FAVOURITE_SAMPLES: u32 = 12;
 /// After this many arrivals in a row from the favourite, others are looked for only now and then.
 const MONOPOLY: u32 = 8;
 const READS_PER_LOOK_ROUND: u32 = 16;
@@ -29,6 +30,7 @@ pub struct Inlet {
     spares: Vec<OwnedFd>,
     /// The sender of the last samples, and how many they were.
     candidate: Option<(SocketAddr, u32)>,
+    needed_samples: u32,
     monopoly: u32,
     reads: u32,
     buffer: Vec<u8>,
@@ -76,6 +78,7 @@ impl Inlet {
             common,
             favourite: None,
             candidate: None,
+            needed_samples: FAVOURITE_SAMPLES,
             monopoly: 0,
             reads: 0,
             buffer: vec![0; Socket::MAX_ARRIVAL],
@@ -110,6 +113,7 @@ impl Inlet {
                 Read::Nothing
             );
             self.monopoly = self.monopoly.saturating_add(has_read.into());
+            self.candidate.take_if(|_| has_read);
             let is_content = has_read || self.monopoly >= MONOPOLY;
             if is_content && !self.reads.is_multiple_of(READS_PER_LOOK_ROUND) {
                 return has_read;
@@ -117,9 +121,7 @@ impl Inlet {
         }
         match self.common.read(buffer, assembler, is_ours, &mut found) {
             Read::Nothing => return has_read,
-            Read::From(sender) if self.favourite.is_none() && self.common.peeks > 0 => {
-                self.sample(sender);
-            }
+            Read::From(sender) if self.common.peeks > 0 => self.sample(sender),
             _ => {}
         }
         self.monopoly = 0;
@@ -132,8 +134,11 @@ impl Inlet {
             _ => 1,
         };
         self.candidate = Some((sender, count));
-        if count == FAVOURITE_SAMPLES {
+        if count == self.needed_samples {
+            self.needed_samples = count.saturating_mul(2);
             self.spares.clear();
+            // The old one has just been found empty, and what it may yet lose is sent again.
+            self.favourite = None;
             self.favourite = self.common.socket.twin(sender).and_then(Door::new).ok();
         }
     }
@@ -193,5 +198,40 @@ impl Door {
         };
         assembler.feed(sender, bytes, arrival.segment, is_ours, found);
         Read::From(sender)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::UdpSocket;
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    #[test]
+    fn the_connected_socket_follows_the_busy_sender_and_loses_nothing() {
+        let mut inlet = Inlet::open(&crate::net::tests::job(2)).unwrap();
+        let mut record = [0; 64];
+        record[..8].copy_from_slice(&Label::new(link::Kind::ToRank, 1).to_bytes());
+        record[8] = 64;
+        let deadline = Instant::now() + Duration::from_secs(60);
+        for _ in 0..2 {
+            let sender = UdpSocket::bind("127.0.0.1:0").unwrap();
+            sender
+                .connect(("127.0.0.1", inlet.port().unwrap()))
+                .unwrap();
+            for _ in 0..1000 {
+                sender.send(&record).unwrap();
+                let mut received = Vec::new();
+                while received.is_empty() {
+                    inlet.read(|_| true, |found| received.extend_from_slice(found));
+                    assert!(Instant::now() < deadline, "a record is lost");
+                }
+                assert_eq!(received, record);
+            }
+            let door = inlet.favourite.as_ref().unwrap();
+            let peer = rustix::net::getpeername(&door.socket).unwrap();
+            assert_eq!(peer, Some(sender.local_addr().unwrap().into()));
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::*;
 
-fn job(size: u32) -> JobInfo {
+pub(super) fn job(size: u32) -> JobInfo {
     JobInfo {
         size,
         places: Vec::new(),
