@@ -19,6 +19,7 @@ fn main() -> ExitCode {
         return status;
     }
     let options = Options::parse();
+    mpiproxy::keep_freed_buffers();
     let level = env_logger::Env::new().filter_or("MPIPROXY_LOG", "info");
     env_logger::Builder::from_env(level)
         .format_target(false)

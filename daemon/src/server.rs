@@ -159,6 +159,7 @@ impl Daemon {
             self.steer(query);
         }
         self.front.take_requests(&mut self.host, now);
+        let had_jobs = !self.jobs.is_empty();
         self.jobs.retain(|_, job| {
             if stopping {
                 job.abandon(&mut self.host);
@@ -169,6 +170,9 @@ impl Daemon {
             }
             !job.is_over()
         });
+        if had_jobs && self.jobs.is_empty() && self.address().is_some() {
+            crate::memory::release_freed_buffers();
+        }
         self.front.send_replies(&mut self.host, now);
         // That may have made room for a request, and nothing else would wake us for it.
         self.has_requests = self.front.take_requests(&mut self.host, now);

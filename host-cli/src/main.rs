@@ -11,6 +11,7 @@ fn main() -> ExitCode {
     if let Some(status) = mpiproxy::gauge::run_if_called() {
         return status;
     }
+    mpiproxy::keep_freed_buffers();
     command::run(std::env::args_os().collect()).unwrap_or_else(|error| report(&error))
 }
 

@@ -14,7 +14,7 @@ use wire::control::{Report, Stream, credit_cost};
 
 use super::lines::Lines;
 
-/// How much is read at once. It stays under the size at which malloc maps fresh pages.
+/// How much is read at once.
 pub const READ_LEN: usize = 120 << 10;
 /// What a pipe holds at first, and once it has proved busy.
 const PIPE_LEN: usize = 64 << 10;

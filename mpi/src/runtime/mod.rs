@@ -28,6 +28,7 @@ use wire::Rank;
 pub use self::boot::AttachError;
 use self::boot::Berth;
 use self::manners::Manners;
+pub use self::os::keep_freed_buffers;
 use self::threads::Threads;
 pub use self::threads::Unlock;
 pub use self::witness::Nameplate;
