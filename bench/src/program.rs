@@ -30,6 +30,15 @@ impl Program {
         matches!(self, Self::Messages | Self::Rust | Self::Python)
     }
 
+    /// What `size` means to it, for a table.
+    pub fn describe(self, size: usize) -> String {
+        match self {
+            Self::Messages | Self::Rust | Self::Python => crate::report::bytes(size),
+            Self::Stencil | Self::HpcChallenge => format!("{size} × {size}"),
+            Self::Start | Self::Stock => String::new(),
+        }
+    }
+
     /// The words that run it. `size` is that of a program that does not time itself.
     pub fn words(self, contestant: &Contestant, sandbox: &Sandbox, size: usize) -> Vec<OsString> {
         let compiled = |source| contestant.compile(sandbox, source).into();

@@ -19,7 +19,7 @@ const STARTS_PER_ROUND: usize = 3;
 /// One work at one size. Times are in microseconds.
 pub struct Figure {
     pub work: &'static str,
-    pub size: usize,
+    pub size: String,
     pub target: f64,
     pub ours: f64,
     pub best_peer: Option<(&'static str, f64)>,
@@ -91,7 +91,7 @@ pub fn run(
         let (_, ours) = times.next().expect("ours runs first");
         Figure {
             work,
-            size,
+            size: suite.program.describe(size),
             target,
             ours,
             best_peer: times.min_by(|a, b| a.1.total_cmp(&b.1)),

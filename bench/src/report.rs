@@ -16,7 +16,7 @@ pub fn table_line(suite: &str, figure: &Figure) -> String {
         ours,
         best_peer,
     } = figure;
-    let (size, ours) = (bytes(*size), digits(*ours));
+    let ours = digits(*ours);
     let comparison = match best_peer.zip(figure.ratio()) {
         Some(((peer, time), ratio)) => {
             let verdict = if ratio < *target { "short" } else { "" };
@@ -40,7 +40,7 @@ pub fn digits(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-fn bytes(size: usize) -> String {
+pub fn bytes(size: usize) -> String {
     match size {
         0 => "0 B".to_owned(),
         _ if size.is_multiple_of(1 << 20) => format!("{} MiB", size >> 20),
@@ -102,8 +102,7 @@ pub fn plot(figures: &[(&str, Figure)]) -> Result<String, std::fmt::Error> {
         let (one, end, tick) = (x(1.0), x(ratio), x(*target));
         writeln!(
             svg,
-            r#"<text x="8" y="{y}" dy="4">{suite}: {work}, {}</text><path d="M{one} {y}H{end:.1}" stroke="{colour}" stroke-width="10"/><path d="M{tick:.1} {y}m0-7v14" stroke="black"/><text x="{:.1}" y="{y}" dy="4">{}</text>"#,
-            bytes(*size),
+            r#"<text x="8" y="{y}" dy="4">{suite}: {work} {size}</text><path d="M{one} {y}H{end:.1}" stroke="{colour}" stroke-width="10"/><path d="M{tick:.1} {y}m0-7v14" stroke="black"/><text x="{:.1}" y="{y}" dy="4">{}</text>"#,
             one.max(end).max(tick) + 5.0,
             digits(ratio),
         )?;
@@ -120,7 +119,7 @@ mod tests {
     fn a_ratio_under_its_target_is_marked() {
         let figure = Figure {
             work: "pingpong",
-            size: 4096,
+            size: bytes(4096),
             target: 1.25,
             ours: 0.5,
             best_peer: Some(("peer", 0.6)),

@@ -32,7 +32,7 @@ pub fn run(suite: &Suite, peers: &[Contestant], rounds: usize, sandbox: &Sandbox
         }
         Some(Figure {
             work: peer.name,
-            size: 0,
+            size: String::new(),
             target: suite.rows[0].target,
             ours: median(ours),
             best_peer: Some(("its own launcher", median(own))),
