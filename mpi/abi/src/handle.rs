@@ -72,9 +72,11 @@ handles! {
 const INDEX_BITS: u32 = 24;
 const SLOTS: usize = 1 << INDEX_BITS;
 const USES: usize = 63;
+/// No table gives a handle from here on.
+pub const TABLE_END: usize = (USES + 1) * SLOTS;
 
-/// The live objects of one kind. The handles of an `UPPER` table are those of no lower one.
-pub struct Table<H, T, const UPPER: bool = false> {
+/// The live objects of one kind.
+pub struct Table<H, T> {
     inner: RefCell<Slots<T>>,
     kind: PhantomData<H>,
 }
@@ -85,22 +87,13 @@ struct Slots<T> {
     free: Vec<usize>,
 }
 
-impl<H: Handle, T, const UPPER: bool> Default for Table<H, T, UPPER> {
+impl<H: Handle, T> Default for Table<H, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
-    /// What its handles count on from.
-    const BASE: usize = if UPPER { USES * SLOTS } else { 0 };
-
-    /// Whether `handle` lies above all lower tables.
-    #[inline(always)]
-    pub fn is_upper(&self, handle: H) -> bool {
-        handle.bits() >= (USES + 1) * SLOTS
-    }
-
+impl<H: Handle, T> Table<H, T> {
     pub const fn new() -> Self {
         Self {
             inner: RefCell::new(Slots {
@@ -119,12 +112,7 @@ impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
             None => inner.grow(H::NOUN)?,
         };
         let (bits, slot) = &mut inner.slots[index];
-        let has_uses_left = (Self::BASE..Self::BASE + USES * SLOTS).contains(bits);
-        *bits = if has_uses_left {
-            *bits
-        } else {
-            Self::BASE + index
-        } + SLOTS;
+        *bits = if *bits < USES * SLOTS { *bits } else { index } + SLOTS;
         // The slot is empty: this only spares the fast path the code that would drop its content.
         std::mem::forget(slot.replace(value));
         Ok(H::from_bits(*bits))
@@ -156,16 +144,11 @@ impl<H: Handle, T, const UPPER: bool> Table<H, T, UPPER> {
 
     #[inline(always)]
     pub fn remove(&self, handle: H) -> Result<T> {
-        self.take(handle).ok_or_else(|| handle.invalid())
-    }
-
-    /// The same for a handle that need not be in this table.
-    #[inline(always)]
-    pub fn take(&self, handle: H) -> Option<T> {
         let mut inner = self.inner.borrow_mut();
-        let value = inner.slot(handle.bits())?.take()?;
+        let value = inner.slot(handle.bits()).and_then(Option::take);
+        let value = value.ok_or_else(|| handle.invalid())?;
         inner.free.push(handle.bits() % SLOTS);
-        Some(value)
+        Ok(value)
     }
 
     pub fn values(&self) -> Vec<T>

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use mpi::group::Group;
-use mpi::runtime::{Arrival, Runtime};
+use mpi::runtime::Runtime;
 use mpi::{Result, error};
 
 use crate::attribute::Attributes;
@@ -19,7 +19,7 @@ use crate::environment::session::Session;
 use crate::handle::*;
 use crate::op::Ops;
 use crate::point::{Attachment, Message};
-use crate::request::Operation;
+use crate::request::{Arrivals, Operation};
 
 /// Not `Sync`: one thread at a time uses it, by the program's promise or under the [lock].
 ///
@@ -36,8 +36,7 @@ pub struct Library {
     pub requests: Table<RequestHandle, Operation>,
     /// How many requests have been started.
     pub turns: Cell<u64>,
-    /// Receives that were complete as soon as they started, each with its turn.
-    pub arrivals: Table<RequestHandle, (Arrival, u64), true>,
+    pub arrivals: Arrivals,
     pub messages: Table<MessageHandle, Message>,
     pub sessions: Table<SessionHandle, Rc<Session>>,
     pub attributes: Attributes,

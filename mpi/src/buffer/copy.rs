@@ -60,7 +60,13 @@ pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
     // comes before anything else can touch the lines.
     unsafe {
         let (head, lines, tail) = out.align_to_mut::<Line>();
+        // The ends go first, so that their cache misses overlap with the rest.
         bytes(from, head.as_mut_ptr(), head.len());
+        bytes(
+            from.add(head.len() + size_of_val(lines)),
+            tail.as_mut_ptr(),
+            tail.len(),
+        );
         let mut from = from.add(head.len()).cast::<[__m128i; 4]>();
         for Line(line) in lines {
             for (to, vector) in line.iter_mut().zip(from.read_unaligned()) {
@@ -68,7 +74,6 @@ pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
             }
             from = from.add(1);
         }
-        bytes(from.cast(), tail.as_mut_ptr(), tail.len());
         _mm_sfence();
     }
 }

@@ -43,6 +43,22 @@ static void a_pool_of_receives_gives_its_messages_in_order(void) {
     }
 }
 
+static void thousands_of_receives_that_find_their_messages_waiting_stay_apart(void) {
+    enum { MESSAGES = 2500 };
+    static int in[MESSAGES];
+    static MPI_Request requests[MESSAGES];
+    for (int i = 0; i < MESSAGES; i++) MPI_Send(&i, 1, MPI_INT, next, i + 2, WORLD);
+    MPI_Sendrecv(NULL, 0, MPI_INT, next, 1, NULL, 0, MPI_INT, previous, 1, WORLD, MPI_STATUS_IGNORE);
+    for (int i = MESSAGES - 1; i >= 0; i--) MPI_Irecv(&in[i], 1, MPI_INT, previous, MPI_ANY_TAG, WORLD, &requests[i]);
+    for (int i = 0; i < MESSAGES; i++) {
+        int index;
+        MPI_Status status;
+        MPI_Waitany(MESSAGES, requests, &index, &status);
+        CHECK(index == MESSAGES - 1 - i && in[index] == i && status.MPI_TAG == i + 2);
+    }
+    MPI_Barrier(WORLD);
+}
+
 static void blocking_and_non_blocking_collectives_are_ordered_apart(void) {
     int one = 1, sum;
     MPI_Request request;
@@ -77,6 +93,7 @@ int main(void) {
     RUN(a_send_to_oneself_is_cancelled_on_the_spot);
     RUN(a_receive_from_oneself_ends_as_soon_as_it_matches);
     RUN(a_pool_of_receives_gives_its_messages_in_order);
+    RUN(thousands_of_receives_that_find_their_messages_waiting_stay_apart);
     RUN(blocking_and_non_blocking_collectives_are_ordered_apart);
     RUN(an_unguided_split_is_by_host_and_says_so);
     MPI_Finalize();

@@ -62,9 +62,9 @@ fn irecv(
         #[inline(always)]
         |into| {
             if let Some(pattern) = pattern
-                && let Some(arrival) = runtime.receive_from_stream(pattern, into)
+                && let Some(handle) = library.receive_at_once(pattern, into)
             {
-                return library.arrived(arrival);
+                return Ok(handle);
             }
             library.started(Some(comm), start_receive(runtime, pattern, into))
         },

@@ -1,5 +1,6 @@
 //! What a request handle stands for, from its start to its end.
 
+mod arrivals;
 mod completion;
 mod generalized;
 
@@ -7,10 +8,12 @@ use std::cell::Cell;
 use std::mem;
 use std::rc::Rc;
 
+use mpi::buffer::Buffer;
 use mpi::request::Request;
-use mpi::runtime::{Arrival, Runtime};
+use mpi::runtime::{Pattern, Runtime};
 use mpi::{Result, ensure, error};
 
+pub use self::arrivals::Arrivals;
 use self::generalized::Generalized;
 use crate::argument::Out;
 use crate::comm::Comm;
@@ -137,10 +140,14 @@ impl Library {
         }
     }
 
-    /// A handle for a receive that was complete as soon as it started.
+    /// A handle for a receive, if it can be completed at once.
     #[inline(always)]
-    pub fn arrived(&self, arrival: Arrival) -> Result<RequestHandle> {
-        self.arrivals.insert((arrival, self.next_turn()))
+    pub fn receive_at_once(&self, pattern: Pattern, into: &Buffer) -> Option<RequestHandle> {
+        if !self.arrivals.has_room(self.turns.get()) {
+            return None;
+        }
+        let arrival = self.runtime.receive_from_stream(pattern, into)?;
+        Some(self.arrivals.insert(self.next_turn(), arrival))
     }
 
     /// A handle for an operation that `MPI_Start` starts, any number of times.
@@ -164,10 +171,10 @@ impl Library {
 
     /// Lower for a request that was started earlier, and 0 for a send that was complete at once.
     fn turn(&self, handle: RequestHandle) -> Result<u64> {
-        match handle {
-            DONE => Ok(0),
-            _ if self.arrivals.is_upper(handle) => self.arrivals.with(handle, |(_, turn)| *turn),
-            _ => self.requests.with(handle, |operation| operation.turn),
+        match self.arrivals.get(handle) {
+            Some((turn, _)) => Ok(turn),
+            None if handle == DONE => Ok(0),
+            None => self.requests.with(handle, |operation| operation.turn),
         }
     }
 
@@ -176,10 +183,7 @@ impl Library {
     fn born_complete(&self, handle: RequestHandle) -> Option<CStatus> {
         match handle {
             DONE => Some(CStatus::EMPTY),
-            _ if self.arrivals.is_upper(handle) => self
-                .arrivals
-                .visit(handle, |(arrival, _)| (*arrival).into()),
-            _ => None,
+            _ => self.arrivals.get(handle).map(|(_, arrival)| arrival.into()),
         }
     }
 
@@ -188,8 +192,7 @@ impl Library {
     fn finish_at_once(&self, cell: &Cell<RequestHandle>) -> Option<CStatus> {
         let status = match cell.get() {
             DONE => CStatus::EMPTY,
-            handle if self.arrivals.is_upper(handle) => self.arrivals.take(handle)?.0.into(),
-            _ => return None,
+            handle => self.arrivals.take(handle)?.into(),
         };
         cell.set(MPI_REQUEST_NULL);
         Some(status)

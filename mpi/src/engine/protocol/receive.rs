@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use channel::{Corrupt, Head};
+use smallvec::SmallVec;
 use wire::Rank;
 
 use super::fetch::Copy;
@@ -24,7 +25,7 @@ pub enum Content {
     /// The rest of `len` is the peer's inflow.
     Eager {
         len: usize,
-        bytes: Vec<u8>,
+        bytes: SmallVec<[u8; channel::ONE_LINE]>,
     },
     Offered(Offer),
     FromMaster(Vec<u8>),
@@ -246,7 +247,7 @@ impl Protocol {
 
     #[inline(never)]
     fn keep_eager(&mut self, from: Rank, envelope: Envelope, len: usize, start: &[u8]) -> Handled {
-        let mut bytes = Vec::with_capacity(len);
+        let mut bytes = SmallVec::with_capacity(len);
         bytes.extend_from_slice(start);
         let message = self.keep(from, envelope, Content::Eager { len, bytes });
         self.expect_rest(from, Sink::Waiting(message), start.len(), len);
