@@ -4,6 +4,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
@@ -13,7 +14,7 @@ use nix::sys::socket::{
     setsockopt, sockopt,
 };
 use rustix::net::{RecvFlags, SendFlags};
-use socket2::{Domain, Type};
+use socket2::{Domain, SockFilter, Type};
 
 use crate::{Burst, MAX_DATAGRAM};
 
@@ -148,6 +149,26 @@ impl Socket {
             setsockopt(&self.inner, sockopt::Ipv6RecvErr, &true)?;
         }
         Ok(())
+    }
+
+    /// Has the kernel drop every datagram whose first byte is in none of `ranges`.
+    pub fn admit_only(&self, ranges: &[RangeInclusive<u8>]) -> io::Result<()> {
+        use libc::{BPF_ABS, BPF_B, BPF_JGE, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET};
+        const UDP_HEADER: u32 = 8;
+        // A jump skips one number of steps if its test holds, and another if not.
+        let step = |code: u32, value, [yes, no]: [u8; 2]| {
+            SockFilter::new(code.try_into().expect("a code has 16 bits"), yes, no, value)
+        };
+        let mut program = vec![step(BPF_LD | BPF_B | BPF_ABS, UDP_HEADER, [0, 0])];
+        for range in ranges {
+            program.extend([
+                step(BPF_JMP | BPF_JGE | BPF_K, (*range.start()).into(), [0, 2]),
+                step(BPF_JMP | BPF_JGT | BPF_K, (*range.end()).into(), [1, 0]),
+                step(BPF_RET | BPF_K, u32::MAX, [0, 0]),
+            ]);
+        }
+        program.push(step(BPF_RET | BPF_K, 0, [0, 0]));
+        self.inner.attach_filter(&program)
     }
 
     /// Sends and receives single datagrams, as on a kernel without GSO and GRO.

@@ -18,7 +18,7 @@ pub use event::{CloseReason, Event, LinkId};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub use switchboard::Switchboard;
 
-use crate::{Burst, ClusterKey, Route, Socket, largest_datagram};
+use crate::{Burst, ClusterKey, Kind, Route, Socket, largest_datagram};
 
 /// How many datagrams one turn reads, so that a flood leaves time for the owner's other work.
 const TURN_DATAGRAMS: usize = 512;
@@ -52,6 +52,11 @@ impl Endpoint {
     fn bind(address: SocketAddr, switchboard: Switchboard) -> io::Result<Self> {
         let socket = Socket::bind(address)?;
         socket.report_details()?;
+        // Without the filter, junk is only dearer.
+        _ = socket.admit_only(&[
+            0..=switchboard::LAST_PLAIN,
+            Kind::Hello as u8..=Kind::ToInitiator as u8,
+        ]);
         Ok(Self {
             address: socket.local_addr()?,
             socket,

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The highest first byte of a plain datagram.
-const LAST_PLAIN: u8 = 3;
+pub(super) const LAST_PLAIN: u8 = 3;
 /// Handshakes that await proof of life. Only hellos that a key holder once sent get this far.
 const MAX_CANDIDATES: usize = 512;
 const MAX_REPLIES: usize = 1024;

@@ -184,3 +184,22 @@ fn a_plain_reply_comes_from_the_address_that_was_asked() {
     endpoint.send_plain(route, b"answer").unwrap();
     assert_eq!(asker.recv(&mut [0; 16]).unwrap(), 6);
 }
+
+#[test]
+fn the_kernel_passes_only_the_admitted_first_bytes() {
+    let socket = mpiproxy_link::Socket::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    socket.admit_only(&[0..=1, 7..=8, 255..=255]).unwrap();
+    let sender = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    for first in 0..=255 {
+        sender
+            .send_to(&[first, 7], socket.local_addr().unwrap())
+            .unwrap();
+    }
+    let deadline = Instant::now() + Duration::from_secs(30);
+    let (mut firsts, mut buffer) = (Vec::new(), [0; 8]);
+    while firsts.len() < 5 && Instant::now() < deadline {
+        firsts.extend(socket.receive(&mut buffer).ok().map(|_| buffer[0]));
+    }
+    firsts.sort_unstable();
+    assert_eq!(firsts, [0, 1, 7, 8, 255]);
+}
