@@ -19,7 +19,7 @@ mod world;
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::task::Poll;
 
 use channel::{Bell, Board, Corrupt, Phase};
@@ -42,6 +42,8 @@ pub use crate::engine::{
 
 /// How often a blocking receive looks at its sender's ring alone: for a few microseconds.
 const LOOKS: u32 = 128;
+/// From this length on, glibc gives freed buffers back to the kernel.
+const LONG_MESSAGE: usize = 128 << 10;
 
 #[expect(
     clippy::large_enum_variant,
@@ -77,7 +79,6 @@ impl Runtime {
     }
 
     fn start(world: World, mut engine: Engine, bell: Bell) -> Result<&'static Self, AttachError> {
-        os::keep_freed_buffers();
         let bell = Arc::new(bell);
         let witness = Witness::new(engine.desk());
         let home = if engine.remote().is_some() {
@@ -139,6 +140,7 @@ impl Runtime {
         data: &Buffer,
         mode: SendMode,
     ) -> Option<Ticket> {
+        prepare_for(data);
         let mode = match mode {
             // A sender that must wait its turn to run is no help to its receiver.
             SendMode::Blocking if self.world.crowded => SendMode::Standard,
@@ -155,6 +157,7 @@ impl Runtime {
 
     #[inline(always)]
     pub fn receive(&self, pattern: Pattern, into: &Buffer) -> Ticket {
+        prepare_for(into);
         self.with_engine(
             #[inline(always)]
             |engine| engine.receive(pattern, into),
@@ -329,6 +332,7 @@ impl Runtime {
     }
 
     pub fn receive_claimed(&self, message: Claimed, into: &Buffer) -> Ticket {
+        prepare_for(into);
         self.with_engine(|engine| engine.receive_claimed(message, into))
     }
 
@@ -375,6 +379,16 @@ impl Runtime {
         self.bell.announce_abort(code);
         launcher::abort(code);
         os::exit_at_once(code)
+    }
+}
+
+/// Waits for the first long message, so that the arrays that a program makes at its start lie
+/// where they would without us.
+#[inline(always)]
+fn prepare_for(message: &Buffer) {
+    static ONCE: Once = Once::new();
+    if message.len() >= LONG_MESSAGE {
+        ONCE.call_once(keep_freed_buffers);
     }
 }
 
