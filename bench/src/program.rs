@@ -32,10 +32,10 @@ impl Program {
 
     /// What `size` means to it, for a table.
     pub fn describe(self, size: usize) -> String {
-        match self {
-            Self::Messages | Self::Rust | Self::Python => crate::report::bytes(size),
-            Self::Stencil | Self::HpcChallenge => format!("{size} × {size}"),
-            Self::Start | Self::Stock => String::new(),
+        match size {
+            _ if self.times_itself() => crate::report::bytes(size),
+            0 => String::new(),
+            _ => format!("{size} × {size}"),
         }
     }
 

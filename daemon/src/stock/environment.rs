@@ -10,8 +10,8 @@ use pmi::Process;
 use wire::control::{HostIndex, Plan};
 use wire::rank;
 
-use super::Stock;
 use super::litter::SHARED_MEMORY;
+use super::{Stock, ucx};
 use crate::keeper::{self, Command};
 
 /// Where a rank finds its PMI socket. Scripts use the low numbers, and a program behind a wrapper
@@ -106,6 +106,7 @@ impl Stock {
         for (name, value) in defaults
             .into_iter()
             .chain(BACKING_FOLDERS.map(|name| (name, folder)))
+            .chain(ucx::shortcut(ucx::DEVICE_FOLDER.as_ref(), &command.env))
         {
             if command.env.iter().all(|(given, _)| given != name) {
                 command.env.push((name.into(), value.into()));

@@ -12,6 +12,7 @@ mod pieces;
 mod socket;
 mod spawn;
 mod trace;
+mod ucx;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;

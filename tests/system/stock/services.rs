@@ -101,9 +101,11 @@ fn a_missing_libpmix_is_named_with_its_package() {
     (cluster.lan[1].command("sh").args(["-c", hide])).succeeds();
 
     let linked = cluster.exec("./world").fails_with("libpmix2");
+    let behind_a_script = cluster.exec("sh -c ./world").fails_with("libpmix");
     let built_in = cluster.exec("bash -c").arg(CLIENT).fails_with("libpmix2");
 
     assert_eq!(linked.stdout, "");
+    assert_eq!(behind_a_script.stdout, "");
     assert!(
         built_in.stderr.contains("host1: the program needs PMIx"),
         "{built_in}"
