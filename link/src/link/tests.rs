@@ -11,7 +11,7 @@ fn sealed_junk_neither_panics_nor_spins() {
         secret: [1; 32],
     };
     let session = Session {
-        cipher: Cipher::Aes128Gcm,
+        cipher: Cipher::Aegis128X2,
         outgoing: direction,
         incoming: direction,
     };

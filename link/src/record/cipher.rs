@@ -4,20 +4,20 @@
 use super::aead::Aead;
 use super::{Header, Label, OVERHEAD};
 
-/// A key seals 2^23 records: the limit of RFC 9001, 6.6, for AES-GCM and records of 64 KiB.
+/// A key seals 2^23 records: the strictest limit of RFC 9001, 6.6, and far within both ciphers' own.
 const GENERATION_SHIFT: u32 = 23;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cipher {
-    Aes128Gcm,
+    Aegis128X2,
     ChaCha20Poly1305,
 }
 
 impl Cipher {
-    /// Whether this CPU has instructions for AES-GCM, without which it is slow.
+    /// Whether this CPU has the instructions without which AEGIS is slow, and leaks by its timing.
     pub fn has_fast_aes() -> bool {
         #[cfg(target_arch = "x86_64")]
-        return is_x86_feature_detected!("aes") && is_x86_feature_detected!("pclmulqdq");
+        return is_x86_feature_detected!("aes") && is_x86_feature_detected!("avx");
         #[cfg(target_arch = "aarch64")]
         return std::arch::is_aarch64_feature_detected!("aes");
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -27,7 +27,7 @@ impl Cipher {
     /// The cipher to use with a peer that has told us its own [`Self::has_fast_aes`].
     pub fn agree(peer_has_fast_aes: bool) -> Self {
         if peer_has_fast_aes && Self::has_fast_aes() {
-            Self::Aes128Gcm
+            Self::Aegis128X2
         } else {
             Self::ChaCha20Poly1305
         }
@@ -64,14 +64,8 @@ impl Key {
 
     fn open<'a>(&self, number: u64, record: &'a mut [u8]) -> Option<&'a [u8]> {
         let (header, body) = record.split_at_mut(Header::LEN);
-        self.aead.open(nonce(number), header, body)
+        self.aead.open(number, header, body)
     }
-}
-
-fn nonce(number: u64) -> [u8; 12] {
-    let mut bytes = [0; 12];
-    bytes[4..].copy_from_slice(&number.to_le_bytes());
-    bytes
 }
 
 /// Numbers and seals outgoing records.
@@ -113,7 +107,7 @@ impl Sealer {
         .to_bytes();
         let (head, body) = record.split_at_mut(Header::LEN);
         head.copy_from_slice(&header);
-        (self.key.aead).seal(nonce(number), &header, [data, trailer], body);
+        (self.key.aead).seal(number, &header, [data, trailer], body);
     }
 }
 
@@ -158,7 +152,7 @@ mod tests {
 
     #[test]
     fn keys_change_at_the_limit_and_stragglers_still_open() {
-        for cipher in [Cipher::Aes128Gcm, Cipher::ChaCha20Poly1305] {
+        for cipher in [Cipher::Aegis128X2, Cipher::ChaCha20Poly1305] {
             let direction = Direction {
                 label: Label::new(Kind::ToRank, 1),
                 secret: [7; 32],

@@ -40,7 +40,7 @@ struct Links {
 
 impl Links {
     fn new(seed: u64, weather: Weather, pairs: usize) -> Self {
-        let cipher = [Cipher::Aes128Gcm, Cipher::ChaCha20Poly1305][usize::from(seed % 2 == 1)];
+        let cipher = [Cipher::Aegis128X2, Cipher::ChaCha20Poly1305][usize::from(seed % 2 == 1)];
         let direction = |from: usize| Direction {
             label: Label::new(Kind::ToRank, ID),
             secret: [from.to_le_bytes()[0]; 32],
