@@ -40,13 +40,9 @@ impl Circle<'_> {
 
     #[inline]
     pub(super) async fn allreduce_by_meeting(&self, mine: &Buffer, out: &Buffer, op: &Reduction) {
-        let operand = Buffer::scratch(out.len());
         let combine = |rank, notice: &[u8]| match rank {
             0 => out.write(0, notice),
-            _ => {
-                operand.write(0, notice);
-                self.apply(out, &operand, out, op);
-            }
+            _ => (op.absorb(out, notice)).unwrap_or_else(|error| self.call.fail(error)),
         };
         self.meet(mine, combine).await;
     }

@@ -54,6 +54,16 @@ pub struct Engine {
     note: Vec<u8>,
 }
 
+/// Why the fast path of a receive has no message.
+#[derive(Clone, Copy)]
+pub enum Miss {
+    /// Its sender's ring is empty, and nothing else needs doing.
+    NotYet,
+    /// It takes a request.
+    Unsuited,
+    Corrupt,
+}
+
 /// What to sleep on besides the bell, and until when.
 pub struct Watch {
     pub sockets: Vec<Arc<OwnedFd>>,
@@ -137,24 +147,27 @@ impl Engine {
     }
 
     /// The fast path of a receive: takes a message for `pattern` that has come already, or one in
-    /// a single frame that up to `looks` looks find next in its sender's ring.
+    /// a single frame that is next in its sender's ring within `looks` pauses.
     #[inline(always)]
     pub fn receive_at_once(
         &mut self,
         pattern: Pattern,
         into: &Buffer,
         looks: u32,
-    ) -> Result<Option<Arrival>, Corrupt> {
-        if self.protocol.has_waiting()
-            && let Some(arrival) = self.protocol.receive_waiting(pattern, into)
-        {
-            self.protocol.transmit(&mut self.paths);
-            return Ok(Some(arrival));
+    ) -> Result<Arrival, Miss> {
+        if self.protocol.has_waiting() {
+            match self.protocol.receive_waiting(pattern, into) {
+                Err(Miss::NotYet) => {}
+                outcome => {
+                    self.protocol.transmit(&mut self.paths);
+                    return outcome;
+                }
+            }
         }
         let Some((from, Route::Seat(seat))) =
             pattern.peer.map(|peer| (peer, self.paths.route(peer)))
         else {
-            return Ok(None);
+            return Err(Miss::Unsuited);
         };
         let is_stream = std::mem::replace(&mut self.last_source, from) == from;
         self.streak = if is_stream {
@@ -162,14 +175,20 @@ impl Engine {
         } else {
             0
         };
-        if self.protocol.has_work() || !self.protocol.is_next_in_line(pattern) {
-            return Ok(None);
+        if self.protocol.has_work() || self.protocol.has_posted() {
+            return Err(Miss::Unsuited);
         }
         if looks > 1 {
             self.flush();
         }
+        let pauses = if self.streak < LONG_STREAK {
+            1
+        } else {
+            STREAM_PAUSES
+        };
         // A look that misses the cache would delay the sends that tend to follow a posted receive.
-        for _ in 0..looks.max(is_stream.into()) {
+        let mut left = looks.max(is_stream.into());
+        while left > 0 {
             let mut is_empty = true;
             let arrival = self.paths.port.receive(
                 seat.into(),
@@ -178,22 +197,19 @@ impl Engine {
                     is_empty = false;
                     (self.protocol).receive_at_once(from, head, body, pattern, into)
                 },
-            )?;
+            );
             self.paths.expect_send();
+            let arrival = arrival.map_err(|Corrupt| Miss::Corrupt)?;
             if !is_empty {
                 if self.protocol.has_work() {
                     self.protocol.transmit(&mut self.paths);
                 }
-                return Ok(arrival);
+                return arrival.ok_or(Miss::Unsuited);
             }
-            let pauses = if self.streak < LONG_STREAK {
-                1
-            } else {
-                STREAM_PAUSES
-            };
             (0..pauses).for_each(|_| std::hint::spin_loop());
+            left = left.saturating_sub(pauses);
         }
-        Ok(None)
+        Err(Miss::NotYet)
     }
 
     pub fn receive_claimed(&mut self, message: Claimed, into: &Buffer) -> Ticket {
@@ -239,6 +255,23 @@ impl Engine {
         let outcome = self.protocol.outcome(ticket)?;
         self.protocol.release(Ticket(ticket.0));
         Some(outcome)
+    }
+
+    /// As `collect`, unless the operation has failed or been cancelled.
+    #[inline(always)]
+    pub fn collect_success(&mut self, ticket: &Ticket) -> Option<Arrival> {
+        let Outcome {
+            source,
+            tag,
+            len,
+            cancelled: false,
+            failure: None,
+        } = self.protocol.outcome(ticket)?
+        else {
+            return None;
+        };
+        self.protocol.release(Ticket(ticket.0));
+        Some(Arrival { source, tag, len })
     }
 
     #[inline]

@@ -101,6 +101,14 @@ impl Reduction {
         Ok(())
     }
 
+    /// Stores `out ∘ right` in `out`, where `right` holds packed elements.
+    #[inline(always)]
+    pub(crate) fn absorb(&self, out: &Buffer, right: &[u8]) -> Result<()> {
+        // SAFETY: a right operand is only read when `out` is the left, and this one does not last.
+        let right = unsafe { Buffer::from_raw(right.as_ptr().cast_mut(), right.len()) };
+        self.apply(out, &right, out)
+    }
+
     /// A buffer that combines what is written to it with `operand` into `out`, if this operation
     /// can run inside the engine.
     pub(crate) fn sink(

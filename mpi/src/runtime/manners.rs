@@ -30,6 +30,7 @@ pub struct Manners {
 impl Manners {
     /// Ranks that outnumber the CPUs go at the pace of the fullest, and the kernel is slow to
     /// even out processes that keep yielding.
+    #[inline(always)]
     pub fn even_out(&self, bell: &Bell) {
         let turn = self.turns.replace(self.turns.get().wrapping_add(1));
         if turn.is_multiple_of(TURNS_PER_COUNT) {

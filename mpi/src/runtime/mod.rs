@@ -12,11 +12,12 @@ mod os;
 mod sleep;
 pub mod testing;
 mod threads;
+mod turns;
 mod wait;
 mod witness;
 mod world;
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, Once, PoisonError};
@@ -35,12 +36,12 @@ pub use self::witness::Nameplate;
 use self::witness::Witness;
 pub use self::world::World;
 use crate::buffer::Buffer;
-use crate::engine::Engine;
 pub use crate::engine::{
     Arrival, Claimed, Envelope, Failure, Outcome, Pattern, SendMode, Ticket, WORLD_CONTEXT,
 };
+use crate::engine::{Engine, Miss};
 
-/// How often a blocking receive looks at its sender's ring alone: for a few microseconds.
+/// For how many pauses of the CPU a blocking receive watches its sender's ring alone: a few microseconds.
 const LOOKS: u32 = 128;
 /// From this length on, glibc gives freed buffers back to the kernel.
 const LONG_MESSAGE: usize = 128 << 10;
@@ -175,44 +176,41 @@ impl Runtime {
     /// Starts a receive, as a step of a collective. `None` means that it is complete already.
     #[inline(always)]
     pub fn receive_or_post(&self, pattern: Pattern, into: &Buffer) -> Option<Ticket> {
-        let looks = if self.is_blocking.get() {
-            self.looks()
-        } else {
-            1
+        let arrival = match self.is_blocking.get() {
+            true => self.receive_soon(pattern, into),
+            false => self.receive_at_once(pattern, into, 1).ok(),
         };
-        match self.receive_at_once(pattern, into, looks) {
-            Some(_) => None,
-            None => Some(self.receive(pattern, into)),
-        }
+        arrival.is_none().then(|| self.receive(pattern, into))
     }
 
     /// Receives a short message that is next in its ring, or will be within microseconds.
     #[inline(always)]
     pub fn receive_soon(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
-        self.receive_at_once(pattern, into, self.looks())
+        if self.world.crowded {
+            return self.receive_in_turn(pattern, into);
+        }
+        let looks = if self.threads.has_company() { 1 } else { LOOKS };
+        self.receive_at_once(pattern, into, looks).ok()
     }
 
     /// Receives a short message that is next in a stream, without waiting.
     #[inline(always)]
     pub fn receive_from_stream(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
-        self.receive_at_once(pattern, into, 0)
+        self.receive_at_once(pattern, into, 0).ok()
     }
 
     #[inline(always)]
-    fn looks(&self) -> u32 {
-        match self.world.crowded || self.threads.has_company() {
-            true => 1,
-            false => LOOKS,
-        }
-    }
-
-    #[inline(always)]
-    fn receive_at_once(&self, pattern: Pattern, into: &Buffer, looks: u32) -> Option<Arrival> {
+    fn receive_at_once(
+        &self,
+        pattern: Pattern,
+        into: &Buffer,
+        looks: u32,
+    ) -> Result<Arrival, Miss> {
         self.with_engine(
             #[inline(always)]
             |engine| match engine.receive_at_once(pattern, into, looks) {
-                Ok(arrival) => arrival,
-                Err(corrupt) => die(corrupt),
+                Err(Miss::Corrupt) => die(Corrupt),
+                outcome => outcome,
             },
         )
     }
@@ -273,35 +271,18 @@ impl Runtime {
         )
     }
 
+    /// As `collect`, but only for an operation that has gone well, whose outcome is small.
+    #[inline(always)]
+    pub fn collect_success(&self, ticket: &Ticket) -> Option<Arrival> {
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.collect_success(ticket),
+        )
+    }
+
     #[inline]
     pub async fn finished(&self, ticket: Ticket) -> Outcome {
         poll_fn(|_| self.collect(&ticket).map_or(Poll::Pending, Poll::Ready)).await
-    }
-
-    /// Posts `notice` on the host's board and waits for all its ranks to have done so, as a step of
-    /// the blocking collective that has `context` and `tag`. The job must have no other host.
-    #[inline]
-    pub async fn meet(&self, context: u64, tag: i32, notice: &Buffer) -> Ref<'_, Board> {
-        (self.board.borrow_mut()).post(notice.len(), |out| notice.read(0, out));
-        poll_fn(|_| {
-            let Some(seat) = self.board.borrow_mut().missing() else {
-                return Poll::Ready(self.board.borrow());
-            };
-            if self.witness.is_asked() {
-                let (tag, peer) = (Some(tag), Rank::try_from(seat).ok());
-                let source = peer;
-                self.with_engine(|engine| {
-                    engine.note_awaited(Pattern {
-                        context,
-                        source,
-                        tag,
-                        peer,
-                    })
-                });
-            }
-            Poll::Pending
-        })
-        .await
     }
 
     /// The oldest waiting message for `pattern`. This makes no progress.

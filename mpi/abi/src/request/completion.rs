@@ -152,7 +152,7 @@ impl<'a> List<'a> {
         let mut reports = Reports::new(statuses.optional(self.len()));
         for index in 0..self.len() {
             if let Self::Ending(cells) = self
-                && let Some(status) = library.finish_at_once(&cells[index])
+                && let Some(status) = library.finish_quickly(&cells[index])
             {
                 reports.store(status);
                 continue;

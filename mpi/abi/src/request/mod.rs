@@ -198,6 +198,26 @@ impl Library {
         Some(status)
     }
 
+    /// The same, also for a plain send or receive that has ended well since.
+    #[inline(always)]
+    fn finish_quickly(&self, cell: &Cell<RequestHandle>) -> Option<CStatus> {
+        if let Some(status) = self.finish_at_once(cell) {
+            return Some(status);
+        }
+        let arrival = self
+            .requests
+            .visit(cell.get(), |operation| match operation {
+                Operation {
+                    activity: Activity::Running(Request::Transfer(ticket)),
+                    start: None,
+                    ..
+                } => self.runtime.collect_success(ticket),
+                _ => None,
+            })??;
+        drop(self.requests.remove(cell.replace(MPI_REQUEST_NULL)));
+        Some(arrival.into())
+    }
+
     #[inline]
     fn stage(&self, handle: RequestHandle) -> Result<Stage> {
         match handle {

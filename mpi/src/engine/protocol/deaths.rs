@@ -43,7 +43,7 @@ impl Protocol {
             .values_mut()
             .filter(|message| message.peer == dead)
         {
-            if !matches!(&message.content, Content::Eager { len, bytes } if *len == bytes.len()) {
+            if message.whole().is_none() {
                 message.content = Content::Lost(message.arrival().len);
             }
         }

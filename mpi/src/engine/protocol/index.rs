@@ -1,4 +1,4 @@
-//! Finds the oldest match among many receives or `MESSAGES`, in constant time.
+//! Finds the oldest match among many receives or messages, in constant time.
 //!
 //! Entries with one pattern form a chain, oldest first. A message belongs to a chain for each shape
 //! of pattern, but is filed under a shape only once somebody searches with it.

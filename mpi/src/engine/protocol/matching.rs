@@ -91,6 +91,22 @@ enum Place {
     Indexed(usize),
 }
 
+/// An entry, and where it is until the queue is next used.
+pub struct Found {
+    place: Place,
+    pub id: Id,
+}
+
+impl Found {
+    #[inline(always)]
+    fn new(place: Place, entry: &Entry) -> Self {
+        Self {
+            place,
+            id: entry.id,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Queue<const MESSAGES: bool> {
     /// Younger than everything in the index.
@@ -114,46 +130,42 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
 
     /// The oldest match.
     #[inline(always)]
-    pub fn peek(&mut self, key: impl Into<Key>) -> Option<Id> {
-        if self.is_empty() {
-            return None;
+    pub fn find(&mut self, key: impl Into<Key>) -> Option<Found> {
+        let key = key.into();
+        if self.index.is_empty() {
+            let first = self.list.front()?;
+            if Self::matches(first, key) {
+                return Some(Found::new(Place::Listed(0), first));
+            }
         }
-        self.find(key.into()).map(|(_, entry)| entry.id)
+        self.search(key)
+    }
+
+    /// Removes what was found last.
+    #[inline(always)]
+    pub fn remove(&mut self, Found { place, id }: Found) -> Id {
+        match place {
+            Place::Listed(0) => drop(self.list.pop_front()),
+            Place::Listed(at) => drop(self.list.remove(at)),
+            Place::Indexed(age) => self.index.remove(age),
+        }
+        id
     }
 
     /// Removes the oldest match.
     #[inline(always)]
     pub fn take(&mut self, key: impl Into<Key>) -> Option<Id> {
-        self.take_if(key, |_| true)
-    }
-
-    /// Removes the oldest match, if `wanted` then agrees.
-    #[inline(always)]
-    pub fn take_if(&mut self, key: impl Into<Key>, wanted: impl FnOnce(Id) -> bool) -> Option<Id> {
-        let key = key.into();
-        if self.index.is_empty() && Self::matches(self.list.front()?, key) {
-            return self
-                .list
-                .pop_front_if(|entry| wanted(entry.id))
-                .map(|entry| entry.id);
-        }
-        self.take_further(key, wanted)
-    }
-
-    fn take_further(&mut self, key: Key, wanted: impl FnOnce(Id) -> bool) -> Option<Id> {
-        let found = self.find(key).filter(|(_, entry)| wanted(entry.id))?;
+        let found = self.find(key)?;
         Some(self.remove(found))
     }
 
     /// Removes an entry whose id is `wanted`.
     pub fn take_where(&mut self, wanted: impl Fn(Id) -> bool) -> Option<Id> {
-        let listed = self
-            .list
-            .iter()
-            .enumerate()
-            .map(|(at, entry)| (Place::Listed(at), *entry));
-        let indexed = (self.index.entries()).map(|(age, entry)| (Place::Indexed(age), entry));
-        let found = listed.chain(indexed).find(|(_, entry)| wanted(entry.id))?;
+        let listed =
+            (self.list.iter().enumerate()).map(|(at, entry)| Found::new(Place::Listed(at), entry));
+        let indexed =
+            (self.index.entries()).map(|(age, entry)| Found::new(Place::Indexed(age), &entry));
+        let found = listed.chain(indexed).find(|found| wanted(found.id))?;
         Some(self.remove(found))
     }
 
@@ -166,7 +178,8 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
         }
     }
 
-    fn find(&mut self, key: Key) -> Option<(Place, Entry)> {
+    #[inline(never)]
+    fn search(&mut self, key: Key) -> Option<Found> {
         if let Some(found) = self.find_indexed(key) {
             return Some(found);
         }
@@ -176,7 +189,7 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
             .take(MAX_SCAN)
             .position(|entry| Self::matches(entry, key))
         {
-            Some(at) => Some((Place::Listed(at), self.list[at])),
+            Some(at) => Some(Found::new(Place::Listed(at), &self.list[at])),
             None if self.list.len() <= MAX_SCAN => None,
             None => {
                 self.list.drain(..).for_each(|entry| self.index.push(entry));
@@ -185,17 +198,10 @@ impl<const MESSAGES: bool> Queue<MESSAGES> {
         }
     }
 
-    fn find_indexed(&mut self, key: Key) -> Option<(Place, Entry)> {
+    #[inline(always)]
+    fn find_indexed(&mut self, key: Key) -> Option<Found> {
         let (age, entry) = self.index.find(key)?;
-        Some((Place::Indexed(age), entry))
-    }
-
-    fn remove(&mut self, (place, entry): (Place, Entry)) -> Id {
-        match place {
-            Place::Listed(at) => drop(self.list.remove(at)),
-            Place::Indexed(age) => self.index.remove(age),
-        }
-        entry.id
+        Some(Found::new(Place::Indexed(age), &entry))
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::cmp::Ordering;
 
-use channel::{Corrupt, Head};
-use smallvec::SmallVec;
+use channel::{Corrupt, Head, ONE_LINE};
 use wire::Rank;
 
 use super::fetch::Copy;
@@ -11,6 +10,7 @@ use super::frame::{Control, Frame, Offer};
 use super::requests::State;
 use super::{ENVELOPE_COST, Protocol};
 use crate::buffer::Buffer;
+use crate::engine::Miss;
 use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Pattern, Ticket};
 use crate::engine::slab::Id;
 
@@ -22,10 +22,15 @@ pub struct Waiting {
 }
 
 pub enum Content {
+    /// A whole eager message that needs no allocation.
+    Tiny {
+        len: usize,
+        bytes: [u8; ONE_LINE],
+    },
     /// The rest of `len` is the peer's inflow.
     Eager {
         len: usize,
-        bytes: SmallVec<[u8; channel::ONE_LINE]>,
+        bytes: Vec<u8>,
     },
     Offered(Offer),
     FromMaster(Vec<u8>),
@@ -34,9 +39,21 @@ pub enum Content {
 }
 
 impl Waiting {
+    /// The bytes of an eager message, once all have come.
+    #[inline(always)]
+    pub fn whole(&self) -> Option<&[u8]> {
+        match &self.content {
+            Content::Tiny { len, bytes } => bytes.get(..*len),
+            Content::Eager { len, bytes } => bytes.get(..*len),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub fn arrival(&self) -> Arrival {
         let len = match &self.content {
-            Content::Eager { len, .. }
+            Content::Tiny { len, .. }
+            | Content::Eager { len, .. }
             | Content::Offered(Offer { len, .. })
             | Content::Lost(len) => *len,
             Content::FromMaster(bytes) => bytes.len(),
@@ -87,14 +104,8 @@ impl Protocol {
         Ticket(receive)
     }
 
-    /// Whether a receive for `pattern` would get the next frame that it accepts.
-    #[inline(always)]
-    pub fn is_next_in_line(&mut self, pattern: Pattern) -> bool {
-        self.posted.is_empty() && self.unexpected.peek(pattern).is_none()
-    }
-
-    /// Receives a frame that is a whole message for `pattern`, which `is_next_in_line`.
-    /// This skips the queues and makes no request.
+    /// Receives a frame that is a whole message for `pattern`, without a request. No receive may be
+    /// posted, and no message that `pattern` accepts may be waiting.
     #[inline(always)]
     pub fn receive_at_once(
         &mut self,
@@ -127,26 +138,21 @@ impl Protocol {
 
     /// Receives the oldest waiting message for `pattern` without making a request, if all of it has
     /// come and it fits.
-    #[inline(never)]
-    pub fn receive_waiting(&mut self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
-        let message =
-            self.unexpected
-                .take_if(pattern, |message| match &self.waiting[message].content {
-                    Content::Eager { len, bytes } if bytes.len() == *len && *len <= into.len() => {
-                        into.write(0, bytes);
-                        true
-                    }
-                    _ => false,
-                })?;
-        let message = self.waiting.remove(message);
-        let arrival = message.arrival();
-        self.free_credit(message.peer, arrival.len);
-        Some(arrival)
+    #[inline(always)]
+    pub fn receive_waiting(&mut self, pattern: Pattern, into: &Buffer) -> Result<Arrival, Miss> {
+        let found = self.unexpected.find(pattern).ok_or(Miss::NotYet)?;
+        let message = &self.waiting[found.id];
+        let bytes = message.whole().filter(|bytes| bytes.len() <= into.len());
+        into.write(0, bytes.ok_or(Miss::Unsuited)?);
+        let (peer, arrival) = (message.peer, message.arrival());
+        self.waiting.discard(self.unexpected.remove(found));
+        self.free_credit(peer, arrival.len);
+        Ok(arrival)
     }
 
     pub fn probe(&mut self, pattern: Pattern) -> Option<Arrival> {
-        match self.unexpected.peek(pattern) {
-            Some(message) => Some(self.waiting[message].arrival()),
+        match self.unexpected.find(pattern) {
+            Some(found) => Some(self.waiting[found.id].arrival()),
             None => {
                 self.missed_probe = Some(pattern);
                 self.master.as_ref()?.probe(pattern)
@@ -180,6 +186,9 @@ impl Protocol {
             content,
         } = self.waiting.remove(message);
         match content {
+            Content::Tiny { len, bytes } => {
+                self.deliver(peer, receive, envelope, len, &bytes[..len])
+            }
             Content::Eager { len, bytes } => self.deliver(peer, receive, envelope, len, &bytes),
             Content::Offered(offer) => self.accept(peer, receive, envelope, offer),
             Content::FromMaster(bytes) => {
@@ -247,13 +256,23 @@ impl Protocol {
 
     #[inline(never)]
     fn keep_eager(&mut self, from: Rank, envelope: Envelope, len: usize, start: &[u8]) -> Handled {
-        let mut bytes = SmallVec::with_capacity(len);
+        if len <= ONE_LINE && len == start.len() {
+            let bytes = [0; ONE_LINE];
+            let message = self.keep(from, envelope, Content::Tiny { len, bytes });
+            // Written where they stay: moving bytes that were just written stalls the CPU.
+            if let Content::Tiny { bytes, .. } = &mut self.waiting[message].content {
+                bytes[..len].copy_from_slice(start);
+            }
+            return Handled::Noted;
+        }
+        let mut bytes = Vec::with_capacity(len);
         bytes.extend_from_slice(start);
         let message = self.keep(from, envelope, Content::Eager { len, bytes });
         self.expect_rest(from, Sink::Waiting(message), start.len(), len);
         Handled::Noted
     }
 
+    #[inline(always)]
     fn keep(&mut self, peer: Rank, envelope: Envelope, content: Content) -> Id {
         let message = self.waiting.insert(Waiting {
             peer,
