@@ -43,12 +43,8 @@ pub fn run<T, E: From<Error>>(program: impl FnOnce(&Comm) -> Result<T, E>) -> Re
     let runtime = attach()?;
     let world = Comm(Communicator::world(runtime));
     let value = program(&world)?;
-    if runtime.world().master.is_none() {
-        // Under a tag of its own, it cannot pair with a collective that another rank is stuck in.
-        world
-            .enter("MPI_Finalize")
-            .block_on(world.0.team().call_tagged(0).barrier())?;
-    }
+    world.enter("MPI_Finalize");
+    world.0.finish_together();
     runtime.quiesce();
     Ok(value)
 }

@@ -114,6 +114,16 @@ impl Communicator {
         &self.team
     }
 
+    /// The world's last call: waits until every living rank has made it. With a master nobody waits.
+    pub fn finish_together(&self) {
+        if self.runtime.world().master.is_none() {
+            // Out of sequence, so that it never stands in for a collective that this rank has skipped.
+            let last = self.team.call_tagged(0);
+            // With `--keep-going` some ranks may be dead, which must not fail the survivors.
+            let _ = self.runtime.block_on(last.barrier());
+        }
+    }
+
     /// How its groups relate to those of `other`.
     pub fn compare(&self, other: &Self) -> Likeness {
         match self.inter == other.inter {

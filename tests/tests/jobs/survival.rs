@@ -29,6 +29,32 @@ fn survivors_of_a_crash_get_errors_and_go_on() {
 }
 
 #[test]
+fn a_rust_survivor_finishes_without_an_error() {
+    // This test is also the job's program.
+    if std::env::var_os(wire::rank::RANK_VARIABLE).is_some() {
+        let outcome = mpi::run(|world| {
+            if world.rank() == 1 {
+                world.receive(&mut [0_u8], 0, 0)?;
+                std::process::exit(3);
+            }
+            world.send(&[0_u8], 1, 0)
+        });
+        println!("run returned {outcome:?}");
+        return;
+    }
+    let sandbox = Sandbox::new();
+
+    let job = exec(&sandbox, &[], 0)
+        .words("--keep-going -n 2")
+        .arg(std::env::current_exe().unwrap())
+        .words("--nocapture a_rust_survivor_finishes_without_an_error")
+        .run();
+
+    assert!(job.stdout.contains("run returned Ok(())"), "{job}");
+    assert_eq!(job.code, 3);
+}
+
+#[test]
 fn hosts_below_a_dead_one_are_adopted_by_the_client_or_by_a_daemon() {
     // With a fan-out of 2, host 4 is the client's child and host 1 is host 0's. Both have children.
     for (doomed, signal) in [(4, Signal::KILL), (1, Signal::KILL), (1, Signal::TERM)] {

@@ -145,12 +145,7 @@ impl Library {
             attribute::clear(self, handle)?;
             self.comm(handle)?.attachment.close();
         }
-        if self.runtime.world().master.is_none() {
-            // Out of sequence, so that it never stands in for a collective that this rank has skipped.
-            let last = world.team().call_tagged(0);
-            // With `--keep-going` some ranks may be dead, which must not fail the survivors.
-            let _ = self.runtime.block_on(last.barrier());
-        }
+        world.finish_together();
         self.comms.world.take();
         self.comms.solitary.take();
         Ok(())
