@@ -89,11 +89,13 @@ $key" ]; then
             say running
             return
         fi
+        if is_busy; then
+            say busy
+            return
+        fi
         result=replaced
     fi
-    if [ $result = started ] || ! is_busy; then
-        receive_program
-    fi
+    receive_program
     # Asked again, since a job may have started during the copy.
     if is_running && is_busy; then
         rm -f "$folder/new"

@@ -135,3 +135,28 @@ pub fn in_parallel<T: Send>(hosts: &[Host], visit: impl Fn(&Host) -> T + Sync) -
     });
     results.into_iter().flatten().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_daemon_whose_job_ends_during_up_is_not_stopped_without_a_successor() {
+        let state = tempfile::tempdir().unwrap();
+        let story = r#"
+            is_running() { true; }
+            is_busy() { [ -z "${asked-}" ] && asked=yes; }
+            stop() { say stopped; }
+            echo newer 1 | up host key"#;
+
+        let output = Command::new("sh")
+            .args(["-c", &format!("{SCRIPT}{story}")])
+            .env("XDG_STATE_HOME", state.path())
+            .output()
+            .unwrap();
+
+        let said = String::from_utf8_lossy(&output.stdout);
+        let after_greeting: Vec<_> = said.lines().skip(1).collect();
+        assert_eq!(after_greeting, ["mpiproxy: busy"]);
+    }
+}
