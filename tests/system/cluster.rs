@@ -146,6 +146,22 @@ fn two_commands_lead_from_nothing_to_a_job_and_down_undoes_it() {
 }
 
 #[test]
+fn a_list_written_by_hand_outlasts_up_and_down() {
+    let office = Office::new();
+    let (home, text) = (office.sandbox.on(&office.lan[0]).home(), "host2:1 # mine\n");
+    let list = home.join(".config/mpiproxy/hosts");
+    office.sandbox.write(&list, text);
+    let default = || office.mpihost("exec --dry-run p").succeeds().stdout;
+
+    office.mpihost("up -H host1:1,host2:1").succeeds();
+    assert_eq!(default(), "rank 0 on host1: p\nrank 1 on host2: p\n");
+    office.mpihost("down").succeeds();
+
+    assert_eq!(default(), "rank 0 on host2: p\n");
+    assert_eq!(fs::read_to_string(list).unwrap(), text);
+}
+
+#[test]
 fn each_host_gets_one_login_and_no_command_line_holds_the_key() {
     let office = Office::new();
     office.sandbox.script(

@@ -13,8 +13,8 @@ use super::Usage;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Hosts")]
 pub struct HostOptions {
-    /// Hosts, such as a:2,b or node[01-04] [default: those of the last `mpihost up`, else this
-    /// machine]
+    /// Hosts, such as a:2,b or node[01-04] [default: those of the last `mpihost up`, else those
+    /// in ~/.config/mpiproxy/hosts, else this machine]
     #[arg(short = 'H', long, visible_alias = "host", value_name = "LIST")]
     pub hosts: Vec<String>,
 
@@ -45,12 +45,12 @@ impl HostOptions {
         self.catalogue()?.choose(&self.hosts)
     }
 
-    /// Reads the host file, or else the hosts of the last `up`.
+    /// Reads the host file, or else the default hosts.
     pub fn catalogue(&self) -> Result<Catalogue> {
         let file = match &self.hostfile {
             _ if self.local => None,
             Some(file) => Some(file.clone()),
-            None => remembered_file().filter(|file| file.exists()),
+            None => default_file(),
         };
         Ok(Catalogue {
             entries: file.map(|file| hosts::read_file(&file)).transpose()?,
@@ -128,7 +128,14 @@ impl Catalogue {
 
 /// The host file that `mpihost up` writes.
 pub fn remembered_file() -> Option<PathBuf> {
-    Some(mpiproxy::folders::config()?.join("hosts"))
+    Some(mpiproxy::folders::config()?.join("up"))
+}
+
+/// The hosts of the last `up`, or else the user's own list, which no command changes.
+fn default_file() -> Option<PathBuf> {
+    let remembered = remembered_file()?;
+    let own = remembered.with_file_name("hosts");
+    [remembered, own].into_iter().find(|file| file.exists())
 }
 
 /// The hosts as the client library takes them.

@@ -1,5 +1,6 @@
 //! `mpihost down`: ends the daemons that `up` started, and removes what it placed.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -31,25 +32,29 @@ struct Busy;
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (remembered, started) = (List::remembered()?, List::started()?);
     let options = &arguments.hosts;
-    let entries = if options.hosts.is_empty() && options.hostfile.is_none() && !options.local {
-        [remembered.read()?, started.read()?].concat()
+    let is_bare = options.hosts.is_empty() && options.hostfile.is_none() && !options.local;
+    let entries = if is_bare {
+        started.read()?
     } else {
         options.entries()?.unwrap_or_default()
     };
     let roster = Roster::of(&entries);
     let hosts = roster.hosts();
     if hosts.is_empty() {
-        writeln!(io::stdout(), "no hosts are up")?;
+        writeln!(io::stdout(), "`mpihost up` has no daemons to end")?;
     }
 
     let results = in_parallel(hosts, |host| stop(arguments, host));
     started.replace(&select(hosts, &results, Result::is_ok), Vec::new())?;
-    // A host that is switched off leaves the default cluster too, and waits for the next `down`.
+
+    // All but the busy leave the default cluster. One that is switched off waits for the next `down`.
     let is_busy = |state: &Result<String>| state.as_ref().is_err_and(|error| error.is::<Busy>());
-    remembered.replace(
-        &select(hosts, &results, |state| !is_busy(state)),
-        Vec::new(),
-    )?;
+    let busy = select(hosts, &results, is_busy);
+    let busy: HashSet<_> = busy.iter().map(Host::identity).collect();
+    let named = if is_bare { remembered.read()? } else { entries };
+    let named = named.into_iter().map(|entry| entry.host);
+    let leaving = named.filter(|host| !busy.contains(&host.identity()));
+    remembered.replace(&leaving.collect::<Vec<_>>(), Vec::new())?;
     report(hosts, &results)
 }
 

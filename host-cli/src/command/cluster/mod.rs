@@ -1,7 +1,8 @@
 //! `mpihost up` and `down`: daemons that are started over ssh, and the lists that remember them.
 //!
-//! Both lists are host files in the user's settings. `hosts` has those of the last `up`, which
-//! jobs use by default. `started` has every daemon that an `up` placed, for `down`.
+//! Both lists are host files in the user's settings. `up` has those of the last `up`, which jobs
+//! use by default. `started` has every daemon that an `up` placed, for `down`. The `hosts` beside
+//! them is the user's, and is never written.
 
 mod builds;
 pub mod down;
