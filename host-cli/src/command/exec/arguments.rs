@@ -11,17 +11,32 @@ use mpihost::hosts::placement::Mapping;
 use crate::command::{HostOptions, seconds};
 
 /// The flags that are of no use once this command has returned.
-const NEED_THE_CLIENT: [&str; 5] = [
+const NEED_THE_CLIENT: [&str; 7] = [
     "local",
+    "stdin",
+    "tag_output",
     "stage",
     "output_filename",
     "outfile_pattern",
     "errfile_pattern",
 ];
 /// The flags whose meaning FreeNOS's protocol cannot carry.
-const NEED_A_KEY: [&str; 11] = [
-    "env", "wdir", "path", "ppn", "map_by", "bind_to", "dry_run", "export", "genv", "genvlist",
+const NEED_A_KEY: [&str; 15] = [
+    "env",
+    "wdir",
+    "path",
+    "ppn",
+    "map_by",
+    "bind_to",
+    "dry_run",
+    "export",
+    "genv",
+    "genvlist",
     "genvnone",
+    "mca",
+    "trace_pmi",
+    "fan_out",
+    "dead_after",
 ];
 
 /// One program, and the flags that were written before it.
@@ -156,7 +171,7 @@ pub struct JobOptions {
 
     /// Print the job's id and return once all ranks run; `attach` brings back output and status
     #[arg(long, help_heading = "Job", conflicts_with_all = NEED_THE_CLIENT)]
-    #[arg(conflicts_with_all = ["master", "plain", "tag_output"])]
+    #[arg(conflicts_with_all = ["master", "plain"])]
     pub detach: bool,
 
     /// Start only ranks 1 and up, print the job's id and return; `send` and `recv` play rank 0

@@ -288,6 +288,28 @@ mod tests {
     }
 
     #[test]
+    fn a_flag_that_would_do_nothing_is_refused() {
+        for mode in ["--master", "--detach", "--plain"] {
+            assert!(parse_line(&format!("{mode} a")).is_ok(), "{mode}");
+        }
+        for flags in [
+            "--master --stdin 1",
+            "--detach --stdin 0",
+            "--plain --stdin all",
+            "--master -l",
+            "--detach -l",
+            "--plain --mca X Y",
+            "--plain --trace-pmi",
+            "--plain --fan-out 2",
+            "--plain --dead-after 2",
+        ] {
+            let error = parse_line(&format!("{flags} a")).unwrap_err();
+            let kind = error.downcast_ref().map(clap::Error::kind);
+            assert_eq!(kind, Some(ErrorKind::ArgumentConflict), "{flags}");
+        }
+    }
+
+    #[test]
     fn a_configfile_has_a_program_on_each_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let text = "\u{feff}# two\r\n-l\r\n-n 1 a 'x y' # note\r\n\r\n-n 2 \\\r\n b";
