@@ -142,4 +142,27 @@ mod tests {
     fn the_definitions_are_consistent() {
         super::Cli::command().debug_assert();
     }
+
+    #[test]
+    fn help_offers_only_what_the_command_does() {
+        let help = |name: &str| {
+            let mut cli = super::Cli::command();
+            let command = cli.find_subcommand_mut(name).unwrap();
+            command.render_help().to_string()
+        };
+        assert!(help("recv").contains("consuming") && help("ps").contains("--local"));
+        assert!(!help("send").contains("consuming") && !help("terminate").contains("consuming"));
+        assert!(!help("up").contains("--local") && !help("down").contains("--local"));
+    }
+
+    #[test]
+    fn only_recv_takes_a_timeout_without_plain() {
+        let is_taken = |line: &str| {
+            let line = format!("mpihost {line} --timeout 1");
+            let cli = super::Cli::command();
+            cli.try_get_matches_from(line.split(' ')).is_ok()
+        };
+        assert!(is_taken("recv job 1") && is_taken("terminate --plain job"));
+        assert!(!is_taken("send job 1") && !is_taken("terminate job"));
+    }
 }

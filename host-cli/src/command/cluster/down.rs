@@ -13,6 +13,7 @@ use super::{List, report, select};
 use crate::command::HostOptions;
 
 #[derive(clap::Args)]
+#[command(mut_arg("local", |local| local.hide(true)))]
 pub struct Arguments {
     /// Also end daemons that are running jobs
     #[arg(long)]

@@ -18,6 +18,7 @@ use crate::command::host_options::daemons;
 use crate::command::{HostOptions, Usage};
 
 #[derive(clap::Args)]
+#[command(mut_arg("local", |local| local.hide(true)))]
 pub struct Arguments {
     /// The mpiproxy to place on hosts of its architecture; may be repeated [default: the one
     /// beside mpihost]

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::Resettable;
 use mpihost::client::rank_zero::{Error, MAX_RECV, Master, PLAIN_TIMEOUT, RankZero, Stream, Wait};
 use mpihost::hosts::placement::Roster;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -30,9 +31,8 @@ pub struct JobArguments {
     #[arg(long)]
     plain: bool,
 
-    /// Give up on a recv after this long, consuming nothing. With --plain, how long any reply may
-    /// take [default: never; 10 with --plain]
-    #[arg(long, value_name = "SECONDS", value_parser = super::seconds)]
+    /// With --plain, how long any reply may take [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = super::seconds, requires = "plain")]
     timeout: Option<Duration>,
 
     #[command(flatten)]
@@ -67,6 +67,7 @@ pub struct SendArguments {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("timeout", timeout_of_recv))]
 pub struct RecvArguments {
     #[command(flatten)]
     job: JobArguments,
@@ -80,6 +81,14 @@ pub struct RecvArguments {
     /// Write the elements' bytes, not one value a line
     #[arg(long)]
     raw: bool,
+}
+
+/// Only `recv` has a use for `--timeout` without `--plain`.
+fn timeout_of_recv(timeout: clap::Arg) -> clap::Arg {
+    timeout.requires(Resettable::<clap::Id>::Reset).help(
+        "Give up after this long, consuming nothing. With --plain, how long any reply may take \
+         [default: never; 10 with --plain]",
+    )
 }
 
 /// Why a job whose rank 0 is a client cannot do without hosts.
