@@ -97,6 +97,7 @@ fn the_debian_package_installs_a_service_that_runs_jobs_as_its_own_user() {
         "man1/mpiproxy.1.gz",
         "man1/mpihost-exec.1.gz",
         "completions/mpihost",
+        "doc/mpiproxy/ratios.svg",
     ] {
         assert!(listing.stdout.contains(file), "{listing}");
     }
