@@ -1,8 +1,7 @@
 //! The `mpiproxy` command.
 #![forbid(unsafe_code)]
 
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv6Addr;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -48,7 +47,7 @@ fn serve(options: Options) -> anyhow::Result<()> {
         },
         abandon_after: Duration::from_secs(options.abandon_after),
     };
-    let daemon = listen(&options, &key, &settings)?;
+    let daemon = listen(&options, &key, settings)?;
 
     let (mut signals, stop) = (Signals::new([SIGINT, SIGTERM])?, daemon.stopper());
     std::thread::spawn(move || signals.forever().for_each(|_| stop()));
@@ -75,16 +74,9 @@ fn load_or_make_key(path: &Path) -> anyhow::Result<ClusterKey> {
     Ok(key)
 }
 
-fn listen(options: &Options, key: &ClusterKey, settings: &Settings) -> anyhow::Result<Daemon> {
-    let mut address = options
-        .listen
-        .unwrap_or((Ipv6Addr::UNSPECIFIED, options.port).into());
-    let mut daemon = Daemon::listen(address, key, settings.clone());
-    let error = daemon.as_ref().err();
-    if options.listen.is_none() && error.is_some_and(|error| error.kind() != ErrorKind::AddrInUse) {
-        // The kernel has no IPv6.
-        address.set_ip(Ipv4Addr::UNSPECIFIED.into());
-        daemon = Daemon::listen(address, key, settings.clone());
-    }
-    daemon.with_context(|| format!("cannot listen on {address} (--listen chooses another address)"))
+fn listen(options: &Options, key: &ClusterKey, settings: Settings) -> anyhow::Result<Daemon> {
+    let every_address = (Ipv6Addr::UNSPECIFIED, options.port).into();
+    let address = options.listen.unwrap_or(every_address);
+    Daemon::listen(address, key, settings)
+        .with_context(|| format!("cannot listen on {address} (--listen chooses another address)"))
 }

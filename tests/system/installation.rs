@@ -24,6 +24,15 @@ fn the_two_programs_alone_compile_and_run_c_and_cxx_for_an_ordinary_user() {
     }
 }
 
+#[test]
+fn a_daemon_that_may_not_listen_names_the_address_that_it_wanted() {
+    let (sandbox, lan) = (Sandbox::ordinary_user(), Lan::new(1));
+
+    let daemon = sandbox.on(&lan[0]).mpiproxy().words("--port 1");
+
+    daemon.fails_with("cannot listen on [::]:1 ");
+}
+
 /// The values of `key` in a systemd unit.
 fn settings<'a>(unit: &'a str, key: &str) -> Vec<&'a str> {
     let values = unit
