@@ -2,7 +2,6 @@
 #![forbid(unsafe_code)]
 
 use std::net::Ipv6Addr;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -37,7 +36,13 @@ fn serve(options: Options) -> anyhow::Result<()> {
         .key_file
         .clone()
         .map_or_else(ClusterKey::default_path, Ok)?;
-    let key = load_or_make_key(&key_file)?;
+    let (key, is_new) = ClusterKey::load_or_make(&key_file)?;
+    if is_new {
+        log::info!(
+            "made a new cluster key in {}; clients and other hosts need a copy",
+            key_file.display()
+        );
+    }
     let settings = Settings {
         cache: mpiproxy::folders::cache()?,
         cache_size: options.cache_size.saturating_mul(1 << 20),
@@ -55,23 +60,6 @@ fn serve(options: Options) -> anyhow::Result<()> {
         log::info!("listening on {address}");
     }
     Ok(daemon.run()?)
-}
-
-fn load_or_make_key(path: &Path) -> anyhow::Result<ClusterKey> {
-    match ClusterKey::load(path) {
-        Err(error) if error.is_missing() => {}
-        loaded => return Ok(loaded?),
-    }
-    let key = ClusterKey::generate();
-    if let Err(error) = key.save(path) {
-        // Hosts that share a home may all have tried at once.
-        return ClusterKey::load(path).map_err(|_| error.into());
-    }
-    log::info!(
-        "made a new cluster key in {}; clients and other hosts need a copy",
-        path.display()
-    );
-    Ok(key)
 }
 
 fn listen(options: &Options, key: &ClusterKey, settings: Settings) -> anyhow::Result<Daemon> {

@@ -41,13 +41,6 @@ pub enum KeyError {
     NoHome,
 }
 
-impl KeyError {
-    /// Whether the only trouble is that nobody has made the file yet.
-    pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Missing(_))
-    }
-}
-
 impl ClusterKey {
     pub fn generate() -> Self {
         Self(crate::random())
@@ -82,6 +75,20 @@ impl ClusterKey {
             Ok((_, bytes)) => {
                 Self::from_text(&String::from_utf8_lossy(&bytes)).ok_or(KeyError::Malformed(path))
             }
+        }
+    }
+
+    /// Reads a key file, or makes it if there is none. Also says whether this call made it.
+    pub fn load_or_make(path: &Path) -> Result<(Self, bool), KeyError> {
+        match Self::load(path) {
+            Err(KeyError::Missing(_)) => {}
+            loaded => return Ok((loaded?, false)),
+        }
+        let key = Self::generate();
+        match key.save(path) {
+            // Hosts that share a home may all have tried at once.
+            Err(KeyError::Exists(_)) => Ok((Self::load(path)?, false)),
+            saved => saved.map(|()| (key, true)),
         }
     }
 

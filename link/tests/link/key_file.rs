@@ -2,6 +2,8 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Barrier;
+use std::thread;
 
 use mpiproxy_link::{ClusterKey, KeyError};
 
@@ -9,7 +11,7 @@ use mpiproxy_link::{ClusterKey, KeyError};
 fn a_saved_key_is_private_loads_again_and_is_never_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new/key");
-    assert!(ClusterKey::load(&path).unwrap_err().is_missing());
+    assert!(matches!(ClusterKey::load(&path), Err(KeyError::Missing(_))));
     let key = ClusterKey::generate();
     key.save(&path).unwrap();
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
@@ -18,6 +20,25 @@ fn a_saved_key_is_private_loads_again_and_is_never_replaced() {
         Err(KeyError::Exists(_))
     ));
     assert_eq!(ClusterKey::load(&path).unwrap(), key);
+}
+
+#[test]
+fn all_who_make_the_key_at_once_get_the_same_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, start) = (folder.path().join("new/key"), Barrier::new(8));
+    let make = || {
+        start.wait();
+        ClusterKey::load_or_make(&path).unwrap()
+    };
+
+    let made = thread::scope(|scope| {
+        let makers = [(); 8].map(|()| scope.spawn(make));
+        makers.map(|maker| maker.join().unwrap())
+    });
+
+    let saved = ClusterKey::load(&path).unwrap();
+    assert!(made.iter().all(|(key, _)| *key == saved));
+    assert_eq!(made.iter().filter(|(_, is_new)| *is_new).count(), 1);
 }
 
 #[test]

@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let (remembered, started) = (List::remembered()?, List::started()?);
     let builds = Builds::read(&arguments.daemon)?;
-    let key = load_or_make_key(&arguments.hosts)?;
+    let key = cluster_key(&arguments.hosts)?;
     let roster = Roster::of(&entries);
     let mut hosts = roster.hosts().to_vec();
 
@@ -75,22 +75,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     report(&hosts, &results)
 }
 
-fn load_or_make_key(options: &HostOptions) -> Result<ClusterKey> {
+fn cluster_key(options: &HostOptions) -> Result<ClusterKey> {
     let file = options.key_file.clone();
     let file = file.map_or_else(ClusterKey::default_path, Ok)?;
-    match ClusterKey::load(&file) {
-        Err(error) if error.is_missing() => {
-            let key = ClusterKey::generate();
-            key.save(&file)?;
-            writeln!(
-                io::stderr(),
-                "mpihost: made the cluster key {}",
-                file.display()
-            )?;
-            Ok(key)
-        }
-        loaded => Ok(loaded?),
+    let (key, is_new) = ClusterKey::load_or_make(&file)?;
+    if is_new {
+        let file = file.display();
+        writeln!(io::stderr(), "mpihost: made the cluster key {file}")?;
     }
+    Ok(key)
 }
 
 fn place(arguments: &Arguments, host: &Host, builds: &Builds, key: &ClusterKey) -> Result<Placed> {
