@@ -14,8 +14,6 @@ use crate::{Awaited, Bell, Corrupt, Region};
 pub struct DaemonPort {
     ends: Ends,
     bell: Bell,
-    /// The seat to look at first, so that a busy rank starves no other.
-    next: usize,
 }
 
 impl DaemonPort {
@@ -27,7 +25,6 @@ impl DaemonPort {
         Ok(Self {
             ends: Ends::new(region, seat),
             bell,
-            next: 0,
         })
     }
 
@@ -43,17 +40,6 @@ impl DaemonPort {
     /// Sends `note` to `seat`, if there is room.
     pub fn send(&mut self, seat: usize, note: &[u8]) -> bool {
         self.ends.send_note(seat, note)
-    }
-
-    /// Replaces `note` with one from any rank, and returns that rank's seat.
-    pub fn receive(&mut self, note: &mut Vec<u8>) -> Result<Option<usize>, Corrupt> {
-        for seat in (self.next..self.region().ranks()).chain(0..self.next) {
-            if self.receive_from(seat, note)? {
-                self.next = seat + 1;
-                return Ok(Some(seat));
-            }
-        }
-        Ok(None)
     }
 
     /// Replaces `note` with the oldest one from `seat`, if there is one.

@@ -116,8 +116,8 @@ fn the_daemon_is_woken_by_a_note_by_room_and_by_an_abort() {
     assert!(!is_readable(&daemon));
     assert!(rank.send_note(b"hello") && is_readable(&daemon));
     assert_eq!(
-        (daemon.receive(&mut note), &note[..]),
-        (Ok(Some(1)), &b"hello"[..])
+        (daemon.receive_from(1, &mut note), &note[..]),
+        (Ok(true), &b"hello"[..])
     );
 
     while daemon.send(1, &[7; MAX_NOTE]) {}
@@ -189,7 +189,7 @@ proptest! {
         let mut note = Vec::new();
         for _ in 0..100 {
             daemon.send(0, &[1; 1000]);
-            if daemon.receive(&mut note).is_ok() {
+            if daemon.receive_from(0, &mut note).is_ok() {
                 prop_assert!(note.len() <= MAX_NOTE);
             }
             send(&mut rank, 0, 5000, 1);

@@ -75,7 +75,6 @@ impl Host {
         HostInfo {
             instance: self.instance,
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            build: crate::library::ID.to_owned(),
             arch: std::env::consts::ARCH.to_owned(),
             cpus: self.cpus,
             jobs: jobs.try_into().unwrap_or(u32::MAX),

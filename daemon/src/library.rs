@@ -12,7 +12,7 @@ pub const SONAME: &str = "libmpi_abi.so.1";
 pub static BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/library.so"));
 
 /// Tells this build of the library from others.
-pub const ID: &str = env!("LIBRARY_ID");
+const ID: &str = env!("LIBRARY_ID");
 
 /// Returns a folder under `cache` that holds the library and nothing else, for `LD_LIBRARY_PATH`.
 ///

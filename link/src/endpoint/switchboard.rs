@@ -92,15 +92,6 @@ impl Switchboard {
         self.send(id, lane, message.len(), |out| out.copy_from_slice(message))
     }
 
-    /// Whether a message of `len` bytes would be taken. If not, [`Event::Writable`] follows.
-    pub fn has_room(&mut self, id: LinkId, lane: Lane, len: usize) -> bool {
-        self.live(id).is_some_and(|connection| {
-            let room = connection.link.has_room(lane, len);
-            connection.blocked[lane as usize] |= !room;
-            room
-        })
-    }
-
     /// Queues a message that is sent once. Returns false if it was dropped here already.
     pub fn send_unreliable(&mut self, id: LinkId, message: &[u8]) -> bool {
         let Some(connection) = self.live(id) else {
@@ -142,10 +133,6 @@ impl Switchboard {
 
     pub fn stats(&self, id: LinkId) -> Option<Stats> {
         Some(self.connections.get(&id)?.link.stats())
-    }
-
-    pub fn peer(&self, id: LinkId) -> Option<Route> {
-        Some(self.connections.get(&id)?.route)
     }
 
     /// Lets go of a link. It still delivers what is queued, then says goodbye.

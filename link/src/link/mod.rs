@@ -68,10 +68,6 @@ pub struct Stats {
     pub sent: u64,
     /// How many of those were lost.
     pub lost: u64,
-    /// The congestion window, in bytes.
-    pub window: usize,
-    /// The size of a full datagram.
-    pub datagram: usize,
 }
 
 pub struct Link {

@@ -242,8 +242,6 @@ impl Recovery {
             rtt: self.rtt.smoothed(),
             sent: self.sent,
             lost: self.lost,
-            window: self.congestion.window(),
-            datagram: self.shape.datagram(),
         }
     }
 }

@@ -57,7 +57,8 @@ fn an_unread_lane_stops_its_sender_and_no_other_lane() {
             other.write(&mut pair.hosts[0], ours, Lane::Files);
             other.read(&mut pair.hosts[1], theirs, Lane::Files) && pair.hosts[0].is_settled(ours)
         });
-        assert!(!pair.hosts[0].has_room(ours, Lane::Streams, MAX_MESSAGE));
+        let refused = pair.hosts[0].send(ours, Lane::Streams, MAX_MESSAGE, |_| {});
+        assert_eq!(refused, Err(SendError::Full));
 
         assert!(!unread.read(&mut pair.hosts[1], theirs, Lane::Streams));
         pair.run_until(|pair| pair.events[0].contains(&Event::Writable(ours, Lane::Streams)));

@@ -38,8 +38,6 @@ pub struct HostInfo {
     /// Drawn when the daemon starts. It tells whether an address leads to the daemon that is meant.
     pub instance: u64,
     pub version: String,
-    /// Tells builds of one version apart.
-    pub build: String,
     pub arch: String,
     /// How many CPUs the daemon may use.
     pub cpus: u32,
