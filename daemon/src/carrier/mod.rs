@@ -21,7 +21,7 @@ use crate::watch::OWN;
 use framing::Framing;
 
 /// The link's lane for each of ours.
-const LANES: [link::Lane; 2] = [link::Lane::Control, link::Lane::Streams];
+const LANES: [link::Lane; 2] = [link::Lane::Control, link::Lane::Bulk];
 /// How long junk is left to gather. Waking for each datagram would take the CPU from ranks.
 const JUNK_PAUSE: Duration = Duration::from_micros(500);
 

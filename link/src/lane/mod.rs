@@ -18,13 +18,17 @@ const PREFIX: usize = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Lane {
+    /// A job's orders and reports.
     Control,
+    /// MPI messages: between ranks, and with a client that plays rank 0.
     Data,
-    Streams,
-    Files,
+    /// Files, and standard input and output.
+    Bulk,
+    /// Unused. The record format has room for it.
+    Spare,
 }
 
 impl Lane {
     pub const COUNT: usize = 4;
-    pub const ALL: [Self; Self::COUNT] = [Self::Control, Self::Data, Self::Streams, Self::Files];
+    pub const ALL: [Self; Self::COUNT] = [Self::Control, Self::Data, Self::Bulk, Self::Spare];
 }

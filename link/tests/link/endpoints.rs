@@ -53,18 +53,18 @@ fn an_unread_lane_stops_its_sender_and_no_other_lane() {
         let [ours, theirs] = pair.connect();
         let (mut unread, mut other) = (Traffic::new(1, 3 << 20), Traffic::new(2, 2 << 20));
         pair.run_until(|pair| {
-            unread.write(&mut pair.hosts[0], ours, Lane::Streams);
-            other.write(&mut pair.hosts[0], ours, Lane::Files);
-            other.read(&mut pair.hosts[1], theirs, Lane::Files) && pair.hosts[0].is_settled(ours)
+            unread.write(&mut pair.hosts[0], ours, Lane::Bulk);
+            other.write(&mut pair.hosts[0], ours, Lane::Spare);
+            other.read(&mut pair.hosts[1], theirs, Lane::Spare) && pair.hosts[0].is_settled(ours)
         });
-        let refused = pair.hosts[0].send(ours, Lane::Streams, MAX_MESSAGE, |_| {});
+        let refused = pair.hosts[0].send(ours, Lane::Bulk, MAX_MESSAGE, |_| {});
         assert_eq!(refused, Err(SendError::Full));
 
-        assert!(!unread.read(&mut pair.hosts[1], theirs, Lane::Streams));
-        pair.run_until(|pair| pair.events[0].contains(&Event::Writable(ours, Lane::Streams)));
+        assert!(!unread.read(&mut pair.hosts[1], theirs, Lane::Bulk));
+        pair.run_until(|pair| pair.events[0].contains(&Event::Writable(ours, Lane::Bulk)));
         pair.run_until(|pair| {
-            unread.write(&mut pair.hosts[0], ours, Lane::Streams);
-            unread.read(&mut pair.hosts[1], theirs, Lane::Streams)
+            unread.write(&mut pair.hosts[0], ours, Lane::Bulk);
+            unread.read(&mut pair.hosts[1], theirs, Lane::Bulk)
         });
     }
 }
@@ -74,7 +74,7 @@ fn a_control_message_overtakes_bulk_data() {
     let delay = Duration::from_millis(10);
     let mut pair = Pair::new(1, Weather { delay, ..CLEAR });
     let [ours, theirs] = pair.connect();
-    Traffic::new(1, 2 << 20).write(&mut pair.hosts[0], ours, Lane::Files);
+    Traffic::new(1, 2 << 20).write(&mut pair.hosts[0], ours, Lane::Spare);
     pair.run_for(delay / 2);
     pair.hosts[0]
         .send_bytes(ours, Lane::Control, b"stop")

@@ -73,9 +73,9 @@ fn exchange(
     let mut flows = [Traffic::new(1, bytes), Traffic::new(2, bytes)];
     until(|| {
         for end in [0, 1] {
-            flows[end].write(&mut ends[end], ids[end], Lane::Files);
+            flows[end].write(&mut ends[end], ids[end], Lane::Spare);
             turn(&mut ends[end]);
-            flows[1 - end].read(&mut ends[end], ids[end], Lane::Files);
+            flows[1 - end].read(&mut ends[end], ids[end], Lane::Spare);
             between();
         }
         flows.iter().all(Traffic::is_done).then_some(ids)
