@@ -1,9 +1,10 @@
 //! One host's part in a job: it carries out the client's orders, reports on its ranks, and
 //! forwards for the hosts below it.
 //!
-//! This file routes. `progress` takes the job from its files to its results, `exchange` serves
-//! the ranks' notes, `master` those for a client that plays rank 0, `unattended` stands in for a
-//! client that has left, and `survival` gets over deaths.
+//! This file routes, over the connections in `neighbours`. `progress` takes the job from its files
+//! to its results, `exchange` serves the ranks' notes from the `facts` that they publish, `master`
+//! those for a client that plays rank 0, and `stock` what other MPI libraries ask. `unattended`
+//! stands in for a client that has left, and `survival` gets over deaths.
 
 mod exchange;
 mod facts;

@@ -29,9 +29,9 @@ pub struct Library {
     /// How many sessions are open, counting the one of `MPI_Init`.
     users: Cell<usize>,
     pub comms: Comms,
-    /// Each with the session that it descends from.
     pub datatypes: Datatypes,
     pub ops: Ops,
+    /// Each with the session that it descends from.
     pub groups: Table<GroupHandle, (Group, Option<Rc<Session>>)>,
     pub requests: Table<RequestHandle, Operation>,
     /// How many requests have been started.

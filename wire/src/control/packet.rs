@@ -87,7 +87,7 @@ pub enum Usage {
 pub enum Report {
     /// The files that the host lacks, in rising order. Every host says this once.
     Wants(Vec<u32>),
-    /// The host has written this many more bytes of them.
+    /// The host has written more blocks of them, whose [`credit_cost`] adds up to this.
     Stored(u64),
     /// The ranks can start, in this job directory if inputs were staged.
     Ready {
@@ -110,7 +110,7 @@ pub enum Report {
         rank: Rank,
         stream: Stream,
     },
-    /// The rank's pipe has taken this many more bytes of input.
+    /// The rank's pipe has taken more pieces of input, whose [`credit_cost`] adds up to `bytes`.
     InputTaken {
         rank: Rank,
         bytes: u64,
