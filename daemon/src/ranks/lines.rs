@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// The longest line that is kept whole.
-const MAX_LINE: usize = 1 << 20;
+use wire::control::MAX_LINE;
+
 /// How long the start of a line waits for its end. It may be a prompt.
 const PATIENCE: Duration = Duration::from_millis(80);
 

@@ -19,7 +19,7 @@ use super::{Error, Host};
 /// The name of the host whose daemon is embedded.
 const EMBEDDED_NAME: &str = "localhost";
 /// A goodbye that is lost costs little: the daemon soon finds our port closed.
-const GOODBYE_PATIENCE: Duration = Duration::from_millis(100);
+pub const GOODBYE_PATIENCE: Duration = Duration::from_millis(100);
 /// How many names are resolved at once.
 const RESOLVERS: usize = 32;
 

@@ -7,13 +7,12 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use wire::Rank;
-use wire::control::Stream;
+use wire::control::{MAX_LINE, Stream};
 
 /// How long others wait for a line's end. It may be a prompt, or a progress bar that has none.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// Nor do they wait once they have this much to say, or the line is longer than lines are.
+/// Nor do they wait once they have this much to say, or the line is longer than [`MAX_LINE`].
 const MAX_WAITING: usize = 8 << 20;
-const MAX_LINE: usize = 1 << 20;
 
 /// Bytes for one of the file's descriptors. Empty ones end a stream whose last line is unfinished.
 pub struct Piece {

@@ -27,6 +27,7 @@ mod shipper;
 mod signals;
 
 pub use attach::attach;
+pub(crate) use cluster::GOODBYE_PATIENCE;
 pub use cluster::{Cluster, Connection, HostState, probe};
 pub use error::Error;
 pub use job::{DEFAULT_FAN_OUT, Host, Job, Output, Placement, Program};

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use super::{Entry, Host, Slots};
 
-/// The most ranks of one job on one host.
-const MAX_RANKS_PER_HOST: u32 = 128;
+#[expect(clippy::cast_possible_truncation, reason = "the limit is small")]
+const MAX_RANKS_PER_HOST: u32 = channel::MAX_RANKS as u32;
 
 /// The distinct hosts of a job, numbered in order of first mention.
 #[derive(Debug, Default)]

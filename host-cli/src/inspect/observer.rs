@@ -12,8 +12,7 @@ use mpiproxy::lookout::local;
 use wire::control::Message;
 use wire::inspect::{Query, Reply};
 
-/// A goodbye that is lost costs little: the daemon soon finds our port closed.
-const GOODBYE_PATIENCE: Duration = Duration::from_millis(50);
+use crate::client::GOODBYE_PATIENCE;
 
 /// Daemons to look at, numbered in the order in which they were added.
 pub struct Observer {

@@ -31,6 +31,8 @@ const CONTROL: u8 = 4;
 pub const VERSION: u8 = 1;
 /// The most bytes in an encoded message.
 pub const MAX_MESSAGE: usize = 32 << 20;
+/// The longest line of output that is kept whole.
+pub const MAX_LINE: usize = 1 << 20;
 
 /// What a daemon says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,7 +25,7 @@ use rustix::net::{
 /// The hidden subcommand that runs [`run`].
 pub const COMMAND: &str = "hold-port";
 /// As long as an mpiproxy keeps a silent client's workers by default.
-const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const LIFETIME: Duration = mpiproxy::DEFAULT_ABANDON_AFTER;
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
