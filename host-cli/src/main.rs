@@ -22,7 +22,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
     }
     // Whoever read our output has seen enough: end as SIGPIPE would.
     if let Some(io::ErrorKind::BrokenPipe) = error.downcast_ref().map(io::Error::kind) {
-        return ExitCode::from(141);
+        return ExitCode::from(client::CLOSED_PIPE_STATUS);
     }
     let _ = writeln!(io::stderr(), "mpihost: {error:#}");
     if error.is::<command::Usage>() {

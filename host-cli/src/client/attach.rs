@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mio::{Events, Poll, Token, Waker};
-use wire::control::{Contact, Fault, JobId, Plan, credit_cost};
+use wire::control::{Contact, JobId, Plan, credit_cost};
 use wire::inspect::Entry;
 
 use super::console::{Console, Written};
 use super::merge::Piece;
-use super::run::CLOSED_PIPE_STATUS;
+use super::outcome::output_fault;
 use super::{Error, Outcome, Output};
 use crate::inspect::Observer;
 
@@ -54,11 +54,7 @@ pub fn attach(observer: &mut Observer, id: JobId, tag: bool) -> Result<Outcome, 
         while let Some(written) = console.next_written() {
             match written {
                 Written::Credit(_, credit) => unwritten -= credit,
-                Written::Failed(failure) if failure.cause.kind() == io::ErrorKind::BrokenPipe => {
-                    let (status, text) = (CLOSED_PIPE_STATUS, String::new());
-                    end = Some(Some(Fault { status, text }));
-                }
-                Written::Failed(failure) => end = Some(Some(Fault::new(failure))),
+                Written::Failed(failure) => end = Some(Some(output_fault(failure))),
                 Written::Finished => {}
             }
             pause = Duration::ZERO;
@@ -70,14 +66,7 @@ pub fn attach(observer: &mut Observer, id: JobId, tag: bool) -> Result<Outcome, 
         let _ = poll.poll(&mut ready, Some(pause));
         pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
     }
-    let failure = end.flatten();
-    Ok(Outcome {
-        id,
-        status: failure.as_ref().map_or(0, |fault| fault.status),
-        failure: failure
-            .map(|fault| fault.text)
-            .filter(|text| !text.is_empty()),
-    })
+    Ok(Outcome::new(id, end.flatten()))
 }
 
 /// Moves the whole entries at the start of `bytes` to the console. Returns the credit to expect.

@@ -14,13 +14,13 @@ use mpiproxy::supervisor::{Action, Supervisor};
 use signal_hook::consts::SIGSTOP;
 use wire::Rank;
 use wire::control::{
-    Body, Exec, Fault, Hop, HostIndex, JobId, Message, Order, Packet, Plan, Report, To, Tree,
-    credit_cost,
+    Body, Exec, Fault, Hop, HostIndex, Message, Order, Packet, Plan, Report, To, Tree, credit_cost,
 };
 
 use super::console::{Console, Written};
 use super::input::Input;
 use super::merge::Piece;
+use super::outcome::{Outcome, output_fault};
 use super::plan::{Prepared, prepare};
 use super::results::Results;
 use super::shipper::Shipper;
@@ -28,22 +28,10 @@ use super::signals::{Signals, Wish};
 use super::{Cluster, Error, Job};
 use crate::inspect::Inquest;
 
-/// The status of a command that SIGPIPE ends.
-pub(super) const CLOSED_PIPE_STATUS: u8 = 141;
 /// How long Ctrl-Z waits for the hosts to have stopped their ranks.
 const SUSPEND_PATIENCE: Duration = Duration::from_secs(1);
 /// How many blocks of files are read between two looks at the network.
 const BLOCKS_PER_TURN: usize = 4;
-
-/// How a job ended, or if it outlives its client, how it began.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub id: JobId,
-    /// That of the first failure, as a shell would give it, or 0.
-    pub status: u8,
-    /// One line that names the first failure. A closed pipe has none.
-    pub failure: Option<String>,
-}
 
 impl Cluster {
     /// Runs a job to its end, with this process's standard streams as the job's. With a master,
@@ -135,16 +123,12 @@ impl Run<'_> {
         while !self.console.is_finished() && !self.supervisor.has_given_up() {
             self.turn(&mut ready)?;
         }
-        let failure = self.supervisor.failure().cloned();
-        // The line would only wait behind the output that nobody reads.
-        let can_tell = self.console.is_finished() || !self.console.shares_stderr();
-        Ok(Outcome {
-            id: self.plan.id,
-            status: failure.as_ref().map_or(0, |fault| fault.status),
-            failure: failure
-                .map(|fault| fault.text)
-                .filter(|text| can_tell && !text.is_empty()),
-        })
+        let mut outcome = Outcome::new(self.plan.id, self.supervisor.failure().cloned());
+        if !self.console.is_finished() && self.console.shares_stderr() {
+            // The line would only wait behind the output that nobody reads.
+            outcome.failure = None;
+        }
+        Ok(outcome)
     }
 
     fn turn(&mut self, ready: &mut Events) -> io::Result<()> {
@@ -261,13 +245,7 @@ impl Run<'_> {
     fn on_written(&mut self, written: Written) {
         match written {
             Written::Credit(host, credit) => self.supervisor.grant(host, credit),
-            Written::Failed(failure) if failure.cause.kind() == io::ErrorKind::BrokenPipe => {
-                self.supervisor.fail(Fault {
-                    status: CLOSED_PIPE_STATUS,
-                    text: String::new(),
-                });
-            }
-            Written::Failed(failure) => self.supervisor.fail(Fault::new(failure)),
+            Written::Failed(failure) => self.supervisor.fail(output_fault(failure)),
             Written::Finished => {}
         }
     }
