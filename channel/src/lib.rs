@@ -23,6 +23,8 @@ mod contest;
 #[cfg(not(loom))]
 mod daemon_port;
 #[cfg(not(loom))]
+mod descriptor;
+#[cfg(not(loom))]
 mod desk;
 #[cfg(not(loom))]
 mod ends;
@@ -49,6 +51,7 @@ pub use {
     board::{Board, MAX_NOTICE},
     contest::Contest,
     daemon_port::DaemonPort,
+    descriptor::{receive_descriptor, send_descriptor},
     desk::{Desk, MAX_ANSWER, Way},
     neighbour::{Neighbour, allow_reads_by_descendants_of},
     port::{Port, SeatTaken},

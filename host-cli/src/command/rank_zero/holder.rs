@@ -4,8 +4,7 @@
 //! holds the socket and lends it to each command: no other program can take the port, and replies
 //! that come late wait in the socket.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
@@ -17,10 +16,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 
 /// The hidden subcommand that runs [`run`].
 pub const COMMAND: &str = "hold-port";
@@ -68,19 +63,8 @@ pub fn borrow(port: u16) -> Option<UdpSocket> {
     stream
         .set_read_timeout(Some(Duration::from_secs(10)))
         .ok()?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(
-        &stream,
-        &mut [IoSliceMut::new(&mut [0])],
-        &mut control,
-        RecvFlags::CMSG_CLOEXEC,
-    )
-    .ok()?;
-    control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next().map(UdpSocket::from),
-        _ => None,
-    })
+    let socket = channel::receive_descriptor(&stream).ok()?;
+    socket.map(UdpSocket::from)
 }
 
 /// The holder itself. Standard input is the socket, and standard output the listener.
@@ -96,18 +80,8 @@ pub fn run(Arguments { state_file }: &Arguments) -> Result<ExitCode> {
             .ok()
             .filter(|(stream, _)| is_same_user(stream))
         {
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let sockets = [socket.as_fd()];
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&sockets));
             // The borrower may have gone.
-            rustix::net::sendmsg(
-                &stream,
-                &[IoSlice::new(&[0])],
-                &mut control,
-                SendFlags::NOSIGNAL,
-            )
-            .ok();
+            channel::send_descriptor(&stream, &socket).ok();
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -3,16 +3,12 @@
 //! Anybody on the host can connect to such a socket. So both ends ask the kernel who the other is,
 //! and deal only with the process that the launcher's store names, of their own user.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use channel::Region;
-use rustix::io::retry_on_intr;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::Error;
 use super::layout::Introduction;
@@ -49,21 +45,7 @@ impl Handover {
                 .map_or(true, |caller| is_process(caller, from))
         });
         let socket = caller.expect("a listener has no last caller")?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        retry_on_intr(|| {
-            rustix::net::recvmsg(
-                &socket,
-                &mut [IoSliceMut::new(&mut [0])],
-                &mut ancillary,
-                flags,
-            )
-        })?;
-        let region = ancillary.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
+        let region = channel::receive_descriptor(&socket)?;
         region.ok_or_else(|| io::Error::other("the host's first rank sent none"))
     }
 }
@@ -73,19 +55,7 @@ fn send(region: &impl AsFd, name: u64, to: u32) -> io::Result<()> {
     if !is_process(&socket, to) {
         return Err(io::Error::other("another process holds a rank's socket"));
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    let descriptors = [region.as_fd()];
-    ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-    retry_on_intr(|| {
-        rustix::net::sendmsg(
-            &socket,
-            &[IoSlice::new(&[0])],
-            &mut ancillary,
-            SendFlags::NOSIGNAL,
-        )
-    })?;
-    Ok(())
+    channel::send_descriptor(&socket, region)
 }
 
 fn address(name: u64) -> io::Result<SocketAddr> {
