@@ -19,6 +19,7 @@ mod master;
 mod memory;
 mod options;
 mod plain;
+mod proc_stat;
 mod ranks;
 mod server;
 mod stock;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use link::{ClusterKey, Endpoint};
 use mio::Events;
-use wire::control::{Exec, Fault, Malformed, Message, Report};
+use wire::control::{Exec, Fault, HostIndex, JobId, Malformed, Message, Report};
 use wire::inspect::{Query, Reply};
 
 use crate::carrier::{Carrier, Event, Loss, Peer};
@@ -184,6 +184,13 @@ impl Daemon {
         Some((job, &mut self.host))
     }
 
+    /// The part of the job `id` that this daemon plays as its host `index`.
+    fn job_at(&mut self, id: JobId, index: HostIndex) -> Option<(&mut Job, &mut Host)> {
+        let mut jobs = self.jobs.values_mut();
+        let job = jobs.find(|job| (job.id(), job.index()) == (id, index))?;
+        Some((job, &mut self.host))
+    }
+
     fn on_event(&mut self, event: Event) {
         match event {
             Event::Message(peer, message) => match self.job_of(peer) {
@@ -237,20 +244,14 @@ impl Daemon {
                 job: id,
                 host: index,
                 by_client,
-            } => {
-                let mut jobs = self.jobs.values_mut();
-                match jobs.find(|job| (job.id(), job.index()) == (id, index)) {
-                    Some(job) => job.on_adoption(&mut self.host, peer, by_client),
-                    None => self.host.close(peer),
-                }
-            }
-            Message::Shortcut { job: id, from, to } => {
-                let mut jobs = self.jobs.values_mut();
-                match jobs.find(|job| (job.id(), job.index()) == (id, to)) {
-                    Some(job) => job.accept_shortcut(&mut self.host, peer, from),
-                    None => self.host.close(peer),
-                }
-            }
+            } => match self.job_at(id, index) {
+                Some((job, host)) => job.on_adoption(host, peer, by_client),
+                None => self.host.close(peer),
+            },
+            Message::Shortcut { job: id, from, to } => match self.job_at(id, to) {
+                Some((job, host)) => job.accept_shortcut(host, peer, from),
+                None => self.host.close(peer),
+            },
             Message::Inspect(query) => self.inspect(peer, query),
             // Stragglers of a job that has closed the connection or was refused.
             Message::Welcome(_) | Message::Inspected(_) | Message::Packet(_) => {}
@@ -273,13 +274,9 @@ impl Daemon {
     fn exec(&mut self, parent: Peer, exec: Exec) {
         let (id, index) = (exec.plan.id, exec.span.start);
         self.last_key += 1;
-        let job = match self
-            .jobs
-            .values()
-            .any(|job| (job.id(), job.index()) == (id, index))
-        {
-            true => Err(Fault::new(format!("job {id} runs already"))),
-            false => Job::new(&mut self.host, self.last_key, parent, exec),
+        let job = match self.job_at(id, index) {
+            Some(_) => Err(Fault::new(format!("job {id} runs already"))),
+            None => Job::new(&mut self.host, self.last_key, parent, exec),
         };
         match job {
             Ok(job) => {

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::str::FromStr;
 
 use rustix::process::Pid;
 
+use crate::proc_stat::field;
+
 /// Fields of /proc/PID/stat.
-const PARENT: usize = 1;
-const FLAGS: usize = 6;
+const PARENT: usize = 4;
+const FLAGS: usize = 9;
 
 /// Parents come before their children. `None` where /proc cannot tell: it is missing, or numbers
 /// processes for another PID namespace.
@@ -52,13 +53,6 @@ pub fn descendants_of(root: i32) -> Option<Vec<Pid>> {
 pub fn is_exiting(pid: Pid) -> bool {
     let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
     field::<u32>(&stat, FLAGS).is_some_and(|flags| flags & libc::PF_EXITING.cast_unsigned() != 0)
-}
-
-/// The line reads `pid (name) state parent ...`, and the name may hold any byte.
-fn field<T: FromStr>(stat: &[u8], after_state: usize) -> Option<T> {
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.nth(after_state)?.parse().ok()
 }
 
 #[cfg(test)]

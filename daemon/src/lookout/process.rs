@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use wire::inspect::Life;
 
+use crate::proc_stat::{STATE, field};
+
 /// The most processes of one rank that are looked at.
 const MAX_PROCESSES: usize = 256;
 
@@ -63,21 +65,16 @@ fn children(pid: u32) -> Vec<u32> {
         .collect()
 }
 
-/// Fields have the numbers of proc_pid_stat(5). The second, the name, may hold any byte.
+/// Fields have the numbers of proc_pid_stat(5).
 fn parse(stat: &[u8]) -> Option<Usage> {
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let fields: Vec<_> = str::from_utf8(after_name)
-        .ok()?
-        .split_whitespace()
-        .collect();
-    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+    let number = |place| field::<u64>(stat, place);
     // With the time of children that it has waited for, so that the total never falls.
     let ticks: u64 = (14..=17).map(number).sum::<Option<_>>()?;
     Some(Usage {
-        life: match *fields.first()? {
-            "R" => Life::Running,
-            "D" => Life::Blocked,
-            "T" | "t" => Life::Stopped,
+        life: match field(stat, STATE)? {
+            'R' => Life::Running,
+            'D' => Life::Blocked,
+            'T' | 't' => Life::Stopped,
             _ => Life::Sleeping,
         },
         core: number(39)?.try_into().ok(),
