@@ -19,7 +19,7 @@ pub use key::{ClusterKey, KeyError};
 pub use lane::Lane;
 pub use link::{Config, Delivery, Link, Rejected, SendError, Stats};
 pub use record::{Assembler, Burst, Cipher, Direction, Kind, Label, Session};
-pub use socket::{Arrival, Departure, Route, Socket, largest_datagram, own_addresses};
+pub use socket::{Arrival, Departure, Route, Socket, canonical, largest_datagram, own_addresses};
 
 /// The version of everything that travels between hosts. Only equal versions talk.
 pub const VERSION: u8 = 1;

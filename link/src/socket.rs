@@ -368,7 +368,8 @@ fn address_of(storage: Option<SockaddrStorage>) -> Option<SocketAddr> {
     v4.or_else(|| storage.as_sockaddr_in6().map(|&v6| v6.into()))
 }
 
-fn canonical(address: SocketAddr) -> SocketAddr {
+/// An IPv4 address as such, where a dual-stack socket shows it mapped into IPv6.
+pub fn canonical(address: SocketAddr) -> SocketAddr {
     match address.ip().to_canonical() {
         ip @ IpAddr::V4(_) => (ip, address.port()).into(),
         IpAddr::V6(_) => address,

@@ -443,7 +443,7 @@ impl Complaints {
         }
         self.count = self.count.saturating_add(1);
         if self.count <= self.limit {
-            let from = SocketAddr::new(from.ip().to_canonical(), from.port());
+            let from = link::canonical(from);
             log::warn!("plain client {from}: {text}");
         }
     }

@@ -12,6 +12,7 @@ use wire::control::{Input, InputKind, Needs, Shipment};
 
 use super::plan::narrow;
 use super::{Error, Program, libraries};
+use crate::toolchain::is_program;
 
 /// The list must fit in one message.
 const MAX_INPUTS: usize = 200_000;
@@ -162,8 +163,7 @@ impl Manifest {
 
 /// Returns the absolute path, with links kept: a virtual environment lives in them.
 fn examine(path: &Path) -> io::Result<(PathBuf, Inspection)> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() || metadata.permissions().mode() & 0o111 == 0 {
+    if !is_program(&fs::metadata(path)?) {
         return Err(io::Error::other("it is not an executable file"));
     }
     Ok((std::path::absolute(path)?, inspect::inspect(path)?))

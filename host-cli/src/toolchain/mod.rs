@@ -56,14 +56,15 @@ fn name_for(parts: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Str
 
 /// Finds the program that a shell would run for `command`.
 pub fn find_program(command: &Path) -> Option<PathBuf> {
+    let can_run = |file: &Path| fs::metadata(file).is_ok_and(|found| is_program(&found));
     if command.as_os_str().as_bytes().contains(&b'/') {
-        return is_program(command).then(|| command.to_owned());
+        return can_run(command).then(|| command.to_owned());
     }
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(command))
-        .find(|candidate| is_program(candidate))
+        .find(|candidate| can_run(candidate))
 }
 
-fn is_program(file: &Path) -> bool {
-    fs::metadata(file).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+pub(crate) fn is_program(file: &fs::Metadata) -> bool {
+    file.is_file() && file.mode() & 0o111 != 0
 }

@@ -56,10 +56,10 @@ impl Berth {
         let region = Arc::new(Region::open(path)?);
         let job: JobInfo =
             postcard::from_bytes(&region.info()?).map_err(|_| RegionError::Foreign)?;
-        let rank = variable(RANK_VARIABLE, |rank| *rank < job.size)?;
-        let seat = variable(LOCAL_RANK_VARIABLE, |seat| {
-            usize::from(*seat) < region.ranks()
-        })?;
+        let rank = variable(RANK_VARIABLE, |rank| *rank < job.size);
+        let rank = rank.map_err(AttachError::Variable)?;
+        let is_seat = |seat: &u8| usize::from(*seat) < region.ranks();
+        let seat = variable(LOCAL_RANK_VARIABLE, is_seat).map_err(AttachError::Variable)?;
         channel::allow_reads_by_descendants_of(job.keeper);
         Ok(Self {
             region,
@@ -96,12 +96,13 @@ impl Berth {
     }
 }
 
-fn variable<T: std::str::FromStr>(
+/// The value of an environment variable, or its name if it is missing or does not fit.
+pub(super) fn variable<T: std::str::FromStr>(
     name: &'static str,
     fits: impl Fn(&T) -> bool,
-) -> Result<T, AttachError> {
+) -> Result<T, &'static str> {
     let value = env::var(name).ok().and_then(|text| text.parse().ok());
-    value.filter(fits).ok_or(AttachError::Variable(name))
+    value.filter(fits).ok_or(name)
 }
 
 /// A job that no daemon has described.

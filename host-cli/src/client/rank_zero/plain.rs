@@ -11,6 +11,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
+use link::canonical;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 use wire::Rank;
@@ -109,13 +110,6 @@ impl PlainState {
         socket.set_recv_buffer_size(4 << 20)?;
         socket.bind(&address.into())?;
         Ok(socket.into())
-    }
-}
-
-fn canonical(address: SocketAddr) -> SocketAddr {
-    match address.ip().to_canonical() {
-        IpAddr::V4(ip) => SocketAddr::from((ip, address.port())),
-        IpAddr::V6(_) => address,
     }
 }
 

@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use mpihost::toolchain::find_program;
+use mpiproxy::files::inspect::inspect;
 
 /// ELF machine numbers, the names that `uname -m` gives them, and Rust's target for each.
 const MACHINES: [(u16, &[&str], &str); 5] = [
@@ -23,13 +24,14 @@ pub struct Build {
 
 impl Build {
     fn read(file: &Path) -> Result<Self> {
-        let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let (true, Some(&[low, high])) = (bytes.starts_with(b"\x7fELF"), bytes.get(18..20)) else {
+        let cannot_read = || format!("cannot read {}", file.display());
+        let bytes = fs::read(file).with_context(cannot_read)?;
+        let Some(machine) = inspect(file).with_context(cannot_read)?.needs.machine else {
             bail!("{} is not a Linux program", file.display());
         };
         Ok(Self {
             hash: blake3::hash(&bytes),
-            machine: u16::from_le_bytes([low, high]),
+            machine,
             bytes,
         })
     }

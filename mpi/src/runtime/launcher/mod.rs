@@ -18,7 +18,7 @@ use wire::rank::{Epoch, JobInfo};
 use self::handover::Handover;
 use self::layout::Introduction;
 use self::store::Store;
-use super::boot::{Berth, job_on_one_host};
+use super::boot::{Berth, job_on_one_host, variable};
 use super::os;
 use crate::net::Network;
 
@@ -76,9 +76,10 @@ pub fn join() -> Result<Option<Berth>, Error> {
     if env::var_os(pmi::FD_VARIABLE).is_none() {
         return unusable_launcher().map_or(Ok(None), |name| Err(Error::Unusable(name)));
     }
-    let size: u32 = variable(pmi::SIZE_VARIABLE, |&size| size > 0)?;
-    let rank: Rank = variable(pmi::RANK_VARIABLE, |&rank| rank < size)?;
-    let mut store = Store::open(variable(pmi::FD_VARIABLE, |&fd| fd >= 0)?, rank)?;
+    let size: u32 = variable(pmi::SIZE_VARIABLE, |&size| size > 0).map_err(Error::Variable)?;
+    let rank: Rank = variable(pmi::RANK_VARIABLE, |&rank| rank < size).map_err(Error::Variable)?;
+    let fd = variable(pmi::FD_VARIABLE, |&fd| fd >= 0).map_err(Error::Variable)?;
+    let mut store = Store::open(fd, rank)?;
 
     let handover = Handover::listen()?;
     let own = Introduction::of_this_process(store.program, handover.name)?;
@@ -170,12 +171,4 @@ fn unusable_launcher() -> Option<&'static str> {
         None => (OTHER_SERVICES.into_iter())
             .find_map(|(name, launcher)| env::var_os(name).map(|_| launcher)),
     }
-}
-
-fn variable<T: std::str::FromStr>(
-    name: &'static str,
-    fits: impl Fn(&T) -> bool,
-) -> Result<T, Error> {
-    let value = env::var(name).ok().and_then(|text| text.parse().ok());
-    value.filter(fits).ok_or(Error::Variable(name))
 }
