@@ -1,9 +1,7 @@
 //! The `mpiproxy` command.
 #![forbid(unsafe_code)]
 
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, Ipv6Addr};
-use std::path::Path;
+use std::net::Ipv6Addr;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -38,7 +36,13 @@ fn serve(options: Options) -> anyhow::Result<()> {
         .key_file
         .clone()
         .map_or_else(ClusterKey::default_path, Ok)?;
-    let key = load_or_make_key(&key_file)?;
+    let (key, is_new) = ClusterKey::load_or_make(&key_file)?;
+    if is_new {
+        log::info!(
+            "made a new cluster key in {}; clients and other hosts need a copy",
+            key_file.display()
+        );
+    }
     let settings = Settings {
         cache: mpiproxy::folders::cache()?,
         cache_size: options.cache_size.saturating_mul(1 << 20),
@@ -48,7 +52,7 @@ fn serve(options: Options) -> anyhow::Result<()> {
         },
         abandon_after: Duration::from_secs(options.abandon_after),
     };
-    let daemon = listen(&options, &key, &settings)?;
+    let daemon = listen(&options, &key, settings)?;
 
     let (mut signals, stop) = (Signals::new([SIGINT, SIGTERM])?, daemon.stopper());
     std::thread::spawn(move || signals.forever().for_each(|_| stop()));
@@ -58,33 +62,9 @@ fn serve(options: Options) -> anyhow::Result<()> {
     Ok(daemon.run()?)
 }
 
-fn load_or_make_key(path: &Path) -> anyhow::Result<ClusterKey> {
-    match ClusterKey::load(path) {
-        Err(error) if error.is_missing() => {}
-        loaded => return Ok(loaded?),
-    }
-    let key = ClusterKey::generate();
-    if let Err(error) = key.save(path) {
-        // Hosts that share a home may all have tried at once.
-        return ClusterKey::load(path).map_err(|_| error.into());
-    }
-    log::info!(
-        "made a new cluster key in {}; clients and other hosts need a copy",
-        path.display()
-    );
-    Ok(key)
-}
-
-fn listen(options: &Options, key: &ClusterKey, settings: &Settings) -> anyhow::Result<Daemon> {
-    let mut address = options
-        .listen
-        .unwrap_or((Ipv6Addr::UNSPECIFIED, options.port).into());
-    let mut daemon = Daemon::listen(address, key, settings.clone());
-    let error = daemon.as_ref().err();
-    if options.listen.is_none() && error.is_some_and(|error| error.kind() != ErrorKind::AddrInUse) {
-        // The kernel has no IPv6.
-        address.set_ip(Ipv4Addr::UNSPECIFIED.into());
-        daemon = Daemon::listen(address, key, settings.clone());
-    }
-    daemon.with_context(|| format!("cannot listen on {address} (--listen chooses another address)"))
+fn listen(options: &Options, key: &ClusterKey, settings: Settings) -> anyhow::Result<Daemon> {
+    let every_address = (Ipv6Addr::UNSPECIFIED, options.port).into();
+    let address = options.listen.unwrap_or(every_address);
+    Daemon::listen(address, key, settings)
+        .with_context(|| format!("cannot listen on {address} (--listen chooses another address)"))
 }

@@ -19,6 +19,7 @@ mod job;
 mod libraries;
 mod manifest;
 mod merge;
+mod outcome;
 mod plan;
 pub mod rank_zero;
 mod results;
@@ -27,8 +28,9 @@ mod shipper;
 mod signals;
 
 pub use attach::attach;
+pub(crate) use cluster::GOODBYE_PATIENCE;
 pub use cluster::{Cluster, Connection, HostState, probe};
 pub use error::Error;
 pub use job::{DEFAULT_FAN_OUT, Host, Job, Output, Placement, Program};
-pub use run::Outcome;
+pub use outcome::{CLOSED_PIPE_STATUS, Outcome};
 pub use wire::control::{Binding, HostInfo, JobId, Stdin};

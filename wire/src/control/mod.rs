@@ -31,6 +31,8 @@ const CONTROL: u8 = 4;
 pub const VERSION: u8 = 1;
 /// The most bytes in an encoded message.
 pub const MAX_MESSAGE: usize = 32 << 20;
+/// The longest line of output that is kept whole.
+pub const MAX_LINE: usize = 1 << 20;
 
 /// What a daemon says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,8 +40,6 @@ pub struct HostInfo {
     /// Drawn when the daemon starts. It tells whether an address leads to the daemon that is meant.
     pub instance: u64,
     pub version: String,
-    /// Tells builds of one version apart.
-    pub build: String,
     pub arch: String,
     /// How many CPUs the daemon may use.
     pub cpus: u32,
