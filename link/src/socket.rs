@@ -177,10 +177,6 @@ impl Socket {
         _ = setsockopt(&self.inner, sockopt::UdpGroSegment, &false);
     }
 
-    pub fn is_connected(&self) -> bool {
-        self.is_connected
-    }
-
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         let address = self.inner.local_addr()?.as_socket();
         Ok(address.expect("the socket is an IP one"))
@@ -323,9 +319,14 @@ impl Socket {
         Some(rustix::net::recv(&self.inner, buffer, flags).ok()?.1)
     }
 
-    /// Drops the next arrival.
-    pub fn discard(&self) {
-        _ = rustix::net::recv(&self.inner, &mut [0; 0], RecvFlags::empty());
+    /// Takes what fits of the next arrival, and learns nothing else about it, which is quicker.
+    #[inline]
+    pub fn take(&self, buffer: &mut [u8]) -> Option<usize> {
+        Some(
+            rustix::net::recv(&self.inner, buffer, RecvFlags::empty())
+                .ok()?
+                .0,
+        )
     }
 
     /// Takes the next ICMP report: a destination, and whether its port was closed.

@@ -7,11 +7,12 @@ mod block;
 mod inbox;
 mod outbox;
 
+pub use block::spare;
 pub use inbox::Inbox;
 pub use outbox::Outbox;
 
 /// The length of a message's length.
-const PREFIX: usize = 2;
+pub const PREFIX: usize = 2;
 
 /// Messages keep their order within a lane, and an unread lane holds up no other.
 /// [`Lane::Control`] goes first; the others take turns.
@@ -31,4 +32,12 @@ pub enum Lane {
 impl Lane {
     pub const COUNT: usize = 4;
     pub const ALL: [Self; Self::COUNT] = [Self::Control, Self::Data, Self::Bulk, Self::Spare];
+}
+
+/// What goes before a message of `len` bytes.
+#[inline]
+pub fn prefix(len: usize) -> [u8; PREFIX] {
+    u16::try_from(len)
+        .expect("at most MAX_MESSAGE")
+        .to_le_bytes()
 }

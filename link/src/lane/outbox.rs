@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::PREFIX;
 use super::block::Block;
+use super::{PREFIX, prefix};
+use crate::Burst;
 use crate::ranges::{Ranges, distance};
 
 /// Offsets obey `acked <= sent <= written`.
@@ -38,9 +39,17 @@ impl Outbox {
         }
         self.written += (PREFIX + len) as u64;
         let block = self.blocks.back_mut().expect("one was just added");
-        let (prefix, message) = block.extend(PREFIX + len).split_at_mut(PREFIX);
-        prefix.copy_from_slice(&len.to_le_bytes()[..PREFIX]);
+        let (start, message) = block.extend(PREFIX + len).split_at_mut(PREFIX);
+        start.copy_from_slice(&prefix(len));
         message
+    }
+
+    /// Appends `len` bytes that have left already, as the record in `burst`. Nothing may be due.
+    pub fn push_sent(&mut self, len: usize, burst: Burst) {
+        self.blocks
+            .push_back(Block::sealed(self.written, len, burst));
+        self.written += len as u64;
+        self.sent = self.written;
     }
 
     /// Bytes that have never left.
@@ -61,10 +70,11 @@ impl Outbox {
     }
 
     /// Takes up to `max` bytes from the start of [`Self::due`], which must not be empty.
-    pub fn take(&mut self, max: usize) -> &[u8] {
+    /// `unseal` decrypts a record of [`Self::push_sent`] in place.
+    pub fn take(&mut self, max: usize, unseal: impl FnOnce(&mut [u8])) -> &[u8] {
         let due = self.due();
         let index = self.blocks.partition_point(|b| b.end() <= due.start);
-        let bytes = self.blocks[index].tail(due.start);
+        let bytes = self.blocks[index].tail(due.start, unseal);
         let len = bytes.len().min(max).min(distance(due.start, due.end));
         let end = due.start + len as u64;
         self.lost.trim(end);

@@ -35,7 +35,7 @@ fn sealed_junk_neither_panics_nor_spins() {
 
             let (data, trailer) = junk(rng);
             let mut record = vec![0; OVERHEAD + data.len() + trailer.len()];
-            peer.seal(&data, &trailer, &mut record);
+            peer.seal(&[&data, &trailer], &mut record);
             accepted += u32::from(link.receive(now, &mut record, |_| rng.bool()).is_ok());
         }
     }

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::Link;
+use crate::lane::{self, PREFIX};
 use crate::ranges::distance;
 use crate::record::{Content, OVERHEAD, Trailer};
-use crate::recovery::{SAFE_DATAGRAM, Sent};
-use crate::{Burst, Departure, Lane, MAX_UNRELIABLE, earliest};
+use crate::recovery::{Recovery, SAFE_DATAGRAM, Sent};
+use crate::{Burst, Departure, Lane, MAX_MESSAGE, MAX_UNRELIABLE, earliest};
 
 /// How long to leave a full socket alone.
 const PAUSE: Duration = Duration::from_micros(200);
@@ -49,6 +50,57 @@ impl Link {
             self.write_record(now, None, small, burst);
         }
         !burst.bytes().is_empty()
+    }
+
+    /// Sends a long message straight from its two `parts`, if it can leave now as one record. That
+    /// spares a copy: the link keeps the record instead, and opens it should it be lost.
+    pub fn send_at_once(
+        &mut self,
+        now: Instant,
+        lane: Lane,
+        parts: [&[u8]; 2],
+        send: impl FnOnce(&Burst) -> Departure,
+    ) -> bool {
+        let (len, datagram) = (
+            parts[0].len() + parts[1].len(),
+            self.recovery.shape.datagram(),
+        );
+        let most = OVERHEAD + PREFIX + len + Trailer::MAX_LEN;
+        let allowed = (self
+            .recovery
+            .allowance(most)
+            .min(self.recovery.shape.record()))
+        .min(Burst::capacity(datagram));
+        let is_next = self.paused_until.is_none() && !self.probe_due && self.next_lane().is_none();
+        let fits = len <= MAX_MESSAGE && most <= allowed && self.has_room(lane, len);
+        if !(self.is_started() && is_next && fits) {
+            return false;
+        }
+        let mut trailer = self.trailer(Some(lane));
+        trailer.ack = self.receipts.take(now);
+        let (sealer, _) = self.keys.as_mut().expect("it is started");
+        self.burst_start = sealer.next_number();
+        note_sent(
+            &mut self.recovery,
+            now,
+            self.burst_start,
+            PREFIX + len,
+            &mut trailer,
+        );
+        let mut burst = Burst::reusing(lane::spare(), datagram);
+        sealer.seal(
+            &[
+                &lane::prefix(len),
+                parts[0],
+                parts[1],
+                trailer.encode().as_bytes(),
+            ],
+            burst.extend(OVERHEAD + PREFIX + len + trailer.encoded_len()),
+        );
+        let departure = send(&burst);
+        self.outgoing.lanes[lane as usize].push_sent(PREFIX + len, burst);
+        self.on_departure(now, &departure);
+        true
     }
 
     /// When [`Self::poll_transmit`] will next have something, unless the link is used before.
@@ -108,8 +160,7 @@ impl Link {
         };
         let trailer = Trailer::bare(content).encode();
         sealer.seal(
-            data,
-            trailer.as_bytes(),
+            &[data, trailer.as_bytes()],
             burst.extend(BARE_LEN + data.len()),
         );
         true
@@ -164,6 +215,28 @@ impl Link {
         max: usize,
         burst: &mut Burst,
     ) -> usize {
+        let mut trailer = self.trailer(lane);
+        trailer.ack = self.receipts.take(now);
+        let framing = OVERHEAD + trailer.encoded_len();
+        let (sealer, _) = self.keys.as_mut().expect("poll_transmit checked");
+        let data = lane.map_or(&[][..], |lane| {
+            self.outgoing.lanes[lane as usize].take(max - framing, |record| sealer.unseal(record))
+        });
+        note_sent(
+            &mut self.recovery,
+            now,
+            sealer.next_number(),
+            data.len(),
+            &mut trailer,
+        );
+        let len = framing + data.len();
+        sealer.seal(&[data, trailer.encode().as_bytes()], burst.extend(len));
+        len
+    }
+
+    /// The trailer of a record that is about to leave, with what is next in `lane`, but for its ack.
+    #[inline]
+    fn trailer(&mut self, lane: Option<Lane>) -> Trailer<'static> {
         let is_probe = std::mem::take(&mut self.probe_due);
         let has_credit = self.owes_credit(8);
         if has_credit {
@@ -178,33 +251,37 @@ impl Link {
             None if is_probe || has_credit => Content::Ping,
             None => Content::Nothing,
         };
-        let mut trailer = Trailer {
+        Trailer {
             content,
             urgent: is_probe,
-            ack: self.receipts.take(now),
+            ack: None,
             credit: has_credit.then_some(self.outgoing.credit),
-        };
-        let framing = OVERHEAD + trailer.encoded_len();
-        let (data, stream) = match content {
-            Content::Stream { lane, offset } => {
-                let data = self.outgoing.lanes[lane as usize].take(max - framing);
-                (data, Some((lane, offset..offset + data.len() as u64)))
-            }
-            _ => (&[][..], None),
-        };
-        let len = framing + data.len();
-        let (sealer, _) = self.keys.as_mut().expect("poll_transmit checked");
-        if content.wants_ack() {
-            trailer.urgent |= self.recovery.is_urgent(len);
-            self.recovery.on_sent(Sent {
-                number: sealer.next_number(),
-                at: now,
-                len,
-                stream,
-                has_credit,
-            });
         }
-        sealer.seal(data, trailer.encode().as_bytes(), burst.extend(len));
-        len
     }
+}
+
+/// Has `recovery` watch over a record with `data` bytes, if it is one that gets acknowledged.
+#[inline]
+fn note_sent(
+    recovery: &mut Recovery,
+    now: Instant,
+    number: u64,
+    data: usize,
+    trailer: &mut Trailer<'_>,
+) {
+    if !trailer.content.wants_ack() {
+        return;
+    }
+    let len = OVERHEAD + data + trailer.encoded_len();
+    trailer.urgent |= recovery.is_urgent(len);
+    recovery.on_sent(Sent {
+        number,
+        at: now,
+        len,
+        stream: match trailer.content {
+            Content::Stream { lane, offset } => Some((lane, offset..offset + data as u64)),
+            _ => None,
+        },
+        has_credit: trailer.credit.is_some(),
+    });
 }

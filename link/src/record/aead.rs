@@ -26,22 +26,25 @@ impl Aead {
         }
     }
 
-    /// Fills `out` with the ciphertext of both `parts`, then the tag.
+    /// Fills `out` with the ciphertext of all `parts`, then the tag.
     #[inline]
-    pub fn seal(&self, number: u64, header: &[u8], parts: [&[u8]; 2], out: &mut [u8]) {
+    pub fn seal(&self, number: u64, header: &[u8], parts: &[&[u8]], out: &mut [u8]) {
         let (text, tag) = out.split_last_chunk_mut().expect("room for the tag");
-        let (first, second) = text.split_at_mut(parts[0].len());
+        let is_long = text.len() >= LONG;
+        let mut rest = &mut *text;
+        let places = parts.iter().map(|&part| {
+            let place = rest.split_off_mut(..part.len());
+            (part, place.expect("room for each part"))
+        });
         if let Self::Aegis(key) = self
-            && first.len() >= LONG
+            && is_long
         {
             let mut encryptor = aegis(key, number).encryptor(header);
-            encryptor.update(parts[0], first);
-            encryptor.update(parts[1], second);
+            places.for_each(|(part, place)| encryptor.update(part, place));
             *tag = encryptor.finalize();
             return;
         }
-        first.copy_from_slice(parts[0]);
-        second.copy_from_slice(parts[1]);
+        places.for_each(|(part, place)| place.copy_from_slice(part));
         match self {
             Self::Aegis(key) => *tag = aegis(key, number).encrypt_in_place(text, header),
             Self::ChaCha(key) => {
@@ -89,10 +92,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for cipher in [Cipher::Aegis128X2, Cipher::ChaCha20Poly1305] {
             let aead = Aead::new(cipher, &[7; 32]);
-            for len in [0, 1, 1401, LONG - 1, LONG, LONG + 33, 64_900] {
+            for len in [0, 1, 1401, LONG - 23, LONG - 22, LONG + 33, 64_900] {
                 let text: Vec<u8> = (0..len + 22).map(|_| random.u8(..)).collect();
                 let mut record = vec![0; text.len() + TAG_LEN];
-                aead.seal(3, b"header", text.split_at(len).into(), &mut record);
+                aead.seal(3, b"header", &[&text[..len], &text[len..]], &mut record);
                 let mut damaged = record.clone();
                 damaged[random.usize(..record.len())] ^= 1;
 

@@ -11,6 +11,7 @@ use crate::MAX_DATAGRAM;
 
 /// Datagrams for one system call: all of one size, but for the last, which may be shorter.
 pub struct Burst {
+    /// Initialised only as far as it has ever been used, so short bursts touch few pages.
     bytes: Vec<u8>,
     len: usize,
     segment: usize,
@@ -18,11 +19,7 @@ pub struct Burst {
 
 impl Default for Burst {
     fn default() -> Self {
-        Self {
-            bytes: vec![0; Self::MAX_LEN],
-            len: 0,
-            segment: MAX_DATAGRAM,
-        }
+        Self::reusing(Vec::with_capacity(Self::MAX_LEN), MAX_DATAGRAM)
     }
 }
 
@@ -31,6 +28,20 @@ impl Burst {
     pub(crate) const MAX_LEN: usize = 45 * MAX_DATAGRAM;
     /// The kernel's `UDP_MAX_SEGMENTS` before Linux 6.9.
     const MAX_DATAGRAMS: usize = 64;
+
+    /// An empty burst in the memory of `bytes`.
+    pub(crate) fn reusing(bytes: Vec<u8>, segment: usize) -> Self {
+        Self {
+            bytes,
+            len: 0,
+            segment,
+        }
+    }
+
+    /// Its memory, which starts with its datagrams.
+    pub(crate) fn into_memory(self) -> Vec<u8> {
+        self.bytes
+    }
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
@@ -61,11 +72,18 @@ impl Burst {
         if !self.len.is_multiple_of(self.segment) {
             return 0;
         }
-        Self::MAX_LEN.min(Self::MAX_DATAGRAMS * self.segment) - self.len
+        Self::capacity(self.segment) - self.len
+    }
+
+    pub(crate) fn capacity(segment: usize) -> usize {
+        Self::MAX_LEN.min(Self::MAX_DATAGRAMS * segment)
     }
 
     pub(crate) fn extend(&mut self, len: usize) -> &mut [u8] {
         self.len += len;
+        if self.bytes.len() < self.len {
+            self.bytes.resize(self.len, 0);
+        }
         &mut self.bytes[self.len - len..self.len]
     }
 }
@@ -91,6 +109,13 @@ impl Assembler {
     /// Whether `bytes` are exactly one record, which needs no assembling.
     pub fn is_one_record(bytes: &[u8], is_ours: impl Fn(Label) -> bool) -> bool {
         Header::parse(bytes).is_some_and(|h| is_ours(h.label) && usize::from(h.len) == bytes.len())
+    }
+
+    /// The likely size of the datagrams in `bytes`, for a read that does not tell it. A wrong guess
+    /// can lose records, and nothing worse.
+    pub fn guess_segment(bytes: &[u8], is_ours: impl Fn(Label) -> bool) -> usize {
+        let header = Header::parse(bytes).filter(|header| is_ours(header.label));
+        header.map_or(MAX_DATAGRAM, |header| MAX_DATAGRAM.min(header.len.into()))
     }
 
     /// Passes on each record that `bytes`, a run of datagrams of size `segment`, completes.

@@ -91,9 +91,12 @@ impl Sealer {
         self.next
     }
 
-    /// Fills `record`, which is [`OVERHEAD`] longer than `data` and `trailer` together.
-    pub fn seal(&mut self, data: &[u8], trailer: &[u8], record: &mut [u8]) {
-        debug_assert_eq!(record.len(), OVERHEAD + data.len() + trailer.len());
+    /// Fills `record`, which is [`OVERHEAD`] longer than its `parts` together.
+    pub fn seal(&mut self, parts: &[&[u8]], record: &mut [u8]) {
+        debug_assert_eq!(
+            record.len(),
+            OVERHEAD + parts.iter().map(|part| part.len()).sum::<usize>()
+        );
         let number = self.next;
         self.next += 1;
         if number >> GENERATION_SHIFT != self.key.generation {
@@ -107,7 +110,15 @@ impl Sealer {
         .to_bytes();
         let (head, body) = record.split_at_mut(Header::LEN);
         head.copy_from_slice(&header);
-        (self.key.aead).seal(number, &header, [data, trailer], body);
+        (self.key.aead).seal(number, &header, parts, body);
+    }
+
+    /// Undoes [`Self::seal`], but for the header and the tag.
+    #[cold]
+    pub fn unseal(&self, record: &mut [u8]) {
+        let number = Header::parse(record).expect("we have made it").number;
+        let key = Key::new(self.cipher, &self.direction, number >> GENERATION_SHIFT);
+        key.open(number, record).expect("we have sealed it");
     }
 }
 
@@ -166,7 +177,7 @@ mod tests {
             sealer.next = (1 << GENERATION_SHIFT) - 1;
             let [old, new] = [(); 2].map(|()| {
                 let mut record = [0; OVERHEAD + 4];
-                sealer.seal(b"abc", b"d", &mut record);
+                sealer.seal(&[b"abc", b"d"], &mut record);
                 record
             });
             assert!(
@@ -176,6 +187,9 @@ mod tests {
                     .is_none()
             );
             for mut record in [new, old] {
+                let mut kept = record;
+                sealer.unseal(&mut kept);
+                assert_eq!(kept[Header::LEN..][..4], *b"abcd");
                 let header = Header::parse(&record).unwrap();
                 assert_eq!(opener.open(header, &mut record), Some(&b"abcd"[..]));
                 assert_eq!(opener.key.generation, 1);

@@ -75,6 +75,19 @@ impl Links {
             .is_ok()
     }
 
+    fn send_at_once(&mut self, from: usize, message: &[u8]) -> bool {
+        let (now, parts) = (self.network.now, message.split_at(message.len() / 3));
+        self.links[from].send_at_once(now, Lane::Data, parts.into(), |burst| {
+            if self.network.rng.f64() < self.busy {
+                return Departure::Busy;
+            }
+            for datagram in burst.datagrams() {
+                self.network.send(now, from, from ^ 1, datagram);
+            }
+            Departure::Sent
+        })
+    }
+
     /// Passes messages to `deliver` with their sender.
     fn step(&mut self, mut deliver: impl FnMut(usize, &[u8])) {
         const BYTE: Duration = Duration::from_nanos(8);
@@ -163,6 +176,25 @@ fn spanning_records_deliver_once_and_in_order_in_any_weather() {
             }
             links.step(|from, message| flows[from].check(message));
         }
+    }
+}
+
+#[test]
+fn messages_sent_at_once_mix_with_queued_ones_and_survive_any_weather() {
+    for (seed, weather) in (0..36).zip(forecast().into_iter().cycle()) {
+        let mut links = Links::new(seed, weather, 1);
+        links.busy = if seed < 18 { 0.0 } else { 0.2 };
+        let (mut traffic, mut at_once) = (Traffic::new(seed, 1 << 20), 0);
+        while !(traffic.is_done() && links.links[0].is_settled()) {
+            traffic.offer(|message| {
+                let is_gone = links.send_at_once(0, message);
+                at_once += usize::from(is_gone);
+                // A short queue, so that it often runs empty.
+                is_gone || (links.links[0].unsent(Lane::Data) == 0 && links.send(0, message))
+            });
+            links.step(|_, message| traffic.check(message));
+        }
+        assert!(at_once > 0, "{weather:?}");
     }
 }
 

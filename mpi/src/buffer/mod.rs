@@ -209,6 +209,15 @@ impl Buffer {
         self.read(offset, out);
     }
 
+    /// The `len` bytes from `offset` on of a buffer that is being sent, if they are plain.
+    #[inline(always)]
+    pub(crate) fn sent_bytes(&self, offset: usize, len: usize) -> Option<&[u8]> {
+        self.check(offset, len);
+        let start = self.plain().filter(|_| len > 0)?;
+        // SAFETY: the range is within the buffer, which nobody writes until its send is over.
+        Some(unsafe { std::slice::from_raw_parts(start.add(offset), len) })
+    }
+
     /// Stores `bytes` as the packed bytes from `offset` on.
     #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) {

@@ -15,6 +15,7 @@ const COPIED_ASIDE: usize = 256 * KIB;
 impl Call {
     /// Stores each member's block for this one in that member's block of `into`. Without `from`,
     /// the blocks of `into` are sent and replaced.
+    #[inline]
     pub async fn alltoall(&self, from: Option<&Blocks>, into: &Blocks) -> Result<()> {
         let all = self.begin()?;
         match (self.hosts(), from, into) {

@@ -51,6 +51,7 @@ impl Blocks {
     }
 
     /// All blocks end to end.
+    #[inline]
     pub fn whole(&self) -> Buffer {
         match self {
             Self::Even { whole, .. } => whole.clone(),

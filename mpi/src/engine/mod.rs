@@ -294,6 +294,10 @@ impl Engine {
             }
             moved |= std::mem::take(&mut self.has_news);
         }
+        // Each look at a full ring takes the line that its receiver is about to write.
+        if !moved && self.protocol.has_long_queue() {
+            (0..STREAM_PAUSES).for_each(|_| std::hint::spin_loop());
+        }
         Ok(self.protocol.transmit(&mut self.paths) | moved)
     }
 

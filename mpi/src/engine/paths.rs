@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use channel::{Desk, Head, Neighbour, Port, Stores, Way};
+use channel::{Desk, Head, Neighbour, Port, Way};
 use wire::Rank;
 use wire::rank::{FromRank, JobInfo};
 
-use super::protocol::{Carrier, Fetch};
+use super::protocol::{Body, Carrier, Fetch};
 use super::remote::Remote;
 use super::slab::Id;
 use super::stopwatch::Stopwatch;
@@ -116,11 +116,12 @@ impl Paths {
     }
 
     /// Sends the daemon what the network has for it, while there is room.
+    #[inline]
     pub fn post_network_notes(&mut self) {
         if let Some(remote) = &mut self.remote {
-            remote
-                .network
-                .drain_notes(|note| post(&mut self.port, &mut self.note, note));
+            if remote.network.has_notes() {
+                (remote.network).drain_notes(|note| post(&mut self.port, &mut self.note, note));
+            }
             let [direct, relayed] = remote.network.take_sent();
             self.desk.count(Way::Direct, direct);
             self.desk.count(Way::Relay, relayed);
@@ -149,14 +150,8 @@ impl Paths {
     }
 
     #[inline(never)]
-    fn put_remote(
-        &mut self,
-        to: Rank,
-        head: Head,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Option<usize> {
-        let sent = self.remote.as_mut()?.put(to, head, len, fill);
+    fn put_remote(&mut self, to: Rank, head: Head, body: impl Body) -> Option<usize> {
+        let sent = self.remote.as_mut()?.put(to, head, body);
         self.post_network_notes();
         sent
     }
@@ -178,13 +173,8 @@ fn piece(len: usize) -> usize {
 #[allow(unsafe_code, reason = "copies between processes are system calls")]
 impl Carrier for Paths {
     #[inline(always)]
-    fn put(
-        &mut self,
-        to: Rank,
-        head: Head,
-        len: usize,
-        fill: impl FnOnce(&mut [u8], Stores),
-    ) -> Option<usize> {
+    fn put(&mut self, to: Rank, head: Head, body: impl Body) -> Option<usize> {
+        let len = body.len();
         let sent = match self.route(to) {
             Route::Seat(seat) => {
                 self.last_seat = (
@@ -195,9 +185,15 @@ impl Carrier for Paths {
                         1
                     },
                 );
-                self.port.send(seat.into(), head, piece(len), fill)
+                self.port.send(
+                    seat.into(),
+                    head,
+                    piece(len),
+                    #[inline(always)]
+                    |out, stores| body.copy_to(out, stores),
+                )
             }
-            _ => self.put_remote(to, head, len, |out| fill(out, Stores::Cached)),
+            _ => self.put_remote(to, head, body),
         }?;
         self.frames += 1;
         Some(sent)

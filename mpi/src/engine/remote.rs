@@ -9,10 +9,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use channel::{Corrupt, Head};
+use channel::{Corrupt, Head, Stores};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use wire::Rank;
 
+use super::protocol::Body;
 use crate::net::{self, Network};
 
 /// How long the network goes unattended at most. The tail of a burst waits no longer than this.
@@ -39,20 +40,20 @@ impl Remote {
         })
     }
 
-    pub fn put(
-        &mut self,
-        to: Rank,
-        head: Head,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Option<usize> {
-        let len = len.min(MAX_BODY);
+    #[inline]
+    pub fn put(&mut self, to: Rank, head: Head, body: impl Body) -> Option<usize> {
+        let (len, head) = (body.len().min(MAX_BODY), head.map(u64::to_le_bytes));
+        let parts = body
+            .bytes()
+            .map(|bytes| [head.as_flattened(), &bytes[..len]]);
         let fill = |out: &mut [u8]| {
-            let (start, body) = out.split_at_mut(HEAD);
-            start.copy_from_slice(head.map(u64::to_le_bytes).as_flattened());
-            fill(body);
+            let (start, rest) = out.split_at_mut(HEAD);
+            start.copy_from_slice(head.as_flattened());
+            body.copy_to(rest, Stores::Cached);
         };
-        self.network.send(to, HEAD + len, fill).then_some(len)
+        self.network
+            .send(to, HEAD + len, parts, fill)
+            .then_some(len)
     }
 
     pub fn timer(&self) -> Arc<OwnedFd> {

@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use link::{Assembler, Label, MAX_DATAGRAM, Socket};
+use link::{Arrival, Assembler, Label, MAX_DATAGRAM, Socket};
 use wire::rank::JobInfo;
 
 /// A peek does not say who sent, so one arrival in this many is read in full.
@@ -41,6 +41,8 @@ pub struct Inlet {
 struct Door {
     socket: Socket,
     descriptor: Arc<OwnedFd>,
+    /// The only sender, if the socket is connected.
+    sender: Option<SocketAddr>,
     /// How many more arrivals to peek at. None unless the last was one short record.
     peeks: u32,
     /// The first arrival in the socket has been handled.
@@ -72,7 +74,7 @@ pub fn reserve(any: &Socket, count: usize) -> Vec<OwnedFd> {
 impl Inlet {
     pub fn open(job: &JobInfo) -> io::Result<Self> {
         let address = (narrowed(job.bind, &job.addresses), 0);
-        let common = Door::new(Socket::bind(address.into())?)?;
+        let common = Door::new(Socket::bind(address.into())?, None)?;
         Ok(Self {
             spares: reserve(&common.socket, 2),
             common,
@@ -139,16 +141,18 @@ impl Inlet {
             self.spares.clear();
             // The old one has just been found empty, and what it may yet lose is sent again.
             self.favourite = None;
-            self.favourite = self.common.socket.twin(sender).and_then(Door::new).ok();
+            let twin = self.common.socket.twin(sender);
+            self.favourite = twin.and_then(|twin| Door::new(twin, Some(sender))).ok();
         }
     }
 }
 
 impl Door {
-    fn new(socket: Socket) -> io::Result<Self> {
+    fn new(socket: Socket, sender: Option<SocketAddr>) -> io::Result<Self> {
         Ok(Self {
             descriptor: Arc::new(socket.as_fd().try_clone_to_owned()?),
             socket,
+            sender,
             peeks: 0,
             is_spent: false,
             was_empty: false,
@@ -164,13 +168,14 @@ impl Door {
         found: &mut impl FnMut(&mut [u8]),
     ) -> Read {
         if std::mem::take(&mut self.is_spent) {
-            self.socket.discard();
+            self.socket.take(&mut []);
         }
         let is_short =
             |bytes: &[u8]| bytes.len() <= MAX_DATAGRAM && Assembler::is_one_record(bytes, is_ours);
         // What is there at the first look is not waited for, and two calls cost more than one.
-        if std::mem::replace(&mut self.was_empty, true) && self.peeks > 0 {
-            let tries = if self.socket.is_connected() {
+        let is_waiting = std::mem::replace(&mut self.was_empty, true);
+        if is_waiting && self.peeks > 0 {
+            let tries = if self.sender.is_some() {
                 PEEKS_PER_READ
             } else {
                 1
@@ -180,13 +185,23 @@ impl Door {
                 return Read::Nothing;
             };
             if let Some(record) = buffer.get_mut(..len).filter(|bytes| is_short(bytes)) {
-                self.peeks -= u32::from(!self.socket.is_connected());
+                self.peeks -= u32::from(self.sender.is_none());
                 (self.is_spent, self.was_empty) = (true, false);
                 found(record);
                 return Read::Peeked;
             }
         }
-        let Ok(arrival) = self.socket.receive(buffer) else {
+        let arrival = match self.sender {
+            Some(sender) if !is_waiting && self.peeks > 0 => {
+                self.socket.take(buffer).map(|len| Arrival {
+                    route: sender.into(),
+                    len,
+                    segment: Assembler::guess_segment(&buffer[..len], is_ours),
+                })
+            }
+            _ => self.socket.receive(buffer).ok(),
+        };
+        let Some(arrival) = arrival else {
             return Read::Nothing;
         };
         self.was_empty = false;

@@ -18,7 +18,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use link::{Burst, earliest};
+use link::{Burst, Lane, earliest};
 use wire::Rank;
 use wire::rank::{Epoch, Fact, FromRank, JobInfo, ToRank};
 
@@ -28,7 +28,10 @@ use self::outlet::Outlet;
 use self::peer::Peer;
 
 pub const MAX_MESSAGE: usize = link::MAX_MESSAGE;
+const LANE: Lane = Lane::Data;
 
+/// From this length on, a message is worth a block of memory to itself, which spares it a copy.
+const LONG_MESSAGE: usize = 12 << 10;
 /// Beyond this much unacknowledged data in all, each peer gets one message at a time.
 const MAX_STORED: usize = 16 << 20;
 /// The most that is kept of records whose sender's card is still on its way.
@@ -88,15 +91,27 @@ impl Network {
         })
     }
 
-    /// Sends a message that `fill` writes in place. False if there is no room for it now.
+    /// Sends a message that `fill` writes in place, and that is in `parts` if it lies in memory
+    /// already. False if there is no room for it now.
     /// A lone message leaves at once; those close behind it wait for each other, or for a flush.
     #[inline]
-    pub fn send(&mut self, to: Rank, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+    pub fn send(
+        &mut self,
+        to: Rank,
+        len: usize,
+        parts: Option<[&[u8]; 2]>,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
         let peers = &mut self.peers;
         let (is_full, round, count) = (peers.stored >= MAX_STORED, peers.round, peers.known.len());
-        let peer = peers.meet(to);
-        let before = peer.stored();
-        if (is_full && before > 0) || !peer.push(len, fill) {
+        let before = peers.meet(to).stored();
+        if is_full && before > 0 {
+            return false;
+        }
+        let peer = peers.by_rank[to as usize].as_mut().expect("it is known");
+        let long = parts.filter(|_| len >= LONG_MESSAGE);
+        let is_gone = long.is_some_and(|parts| peer.send_at_once(&mut peers.outlet, parts));
+        if !(is_gone || peer.push(len, fill)) {
             return false;
         }
         let added = peer.stored() - before;
@@ -112,8 +127,7 @@ impl Network {
     #[inline]
     pub fn flush(&mut self) {
         self.peers.round += 1;
-        while let Some(rank) = self.peers.pending.pop() {
-            self.peers.meet(rank).is_pending = false;
+        while let Some(&rank) = self.peers.pending.last() {
             self.peers.transmit(rank, Instant::now());
         }
     }
@@ -237,17 +251,22 @@ enum Heard {
 
 impl Peers {
     /// The peer of that rank, whose card is asked for if it is new.
-    #[inline]
+    #[inline(always)]
     fn meet(&mut self, rank: Rank) -> &mut Peer {
-        self.by_rank[rank as usize].get_or_insert_with(|| {
-            self.known.push(rank);
-            self.outlet.look_up(rank, Fact::Card(self.identity.epoch));
-            let mut peer = Peer::new(rank);
-            if let Some(card) = self.cards.get(rank as usize) {
-                peer.start(&self.identity, card);
-            }
-            peer
-        })
+        if self.by_rank[rank as usize].is_none() {
+            self.add(rank);
+        }
+        self.by_rank[rank as usize].as_mut().expect("it is known")
+    }
+
+    #[cold]
+    fn add(&mut self, rank: Rank) {
+        self.known.push(rank);
+        self.outlet.look_up(rank, Fact::Card(self.identity.epoch));
+        let peer = self.by_rank[rank as usize].insert(Peer::new(rank));
+        if let Some(card) = self.cards.get(rank as usize) {
+            peer.start(&self.identity, card);
+        }
     }
 
     #[inline]
@@ -259,6 +278,7 @@ impl Peers {
 
     fn transmit(&mut self, rank: Rank, now: Instant) {
         let peer = self.by_rank[rank as usize].as_mut().expect("it is known");
+        peer.is_pending &= self.pending.pop_if(|last| *last == rank).is_none();
         peer.transmit(now, &mut self.outlet, &mut self.burst);
         self.deadline = earliest(self.deadline, peer.deadline());
     }

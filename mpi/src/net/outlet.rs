@@ -97,7 +97,7 @@ impl Outlet {
         !self.notes.is_empty()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn drain_notes(&mut self, mut post: impl FnMut(FromRank<'_>) -> bool) {
         while let Some(note) = self.notes.front()
             && post(match *note {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use link::{Burst, Departure, Link, MAX_RELAYED, Socket, largest_datagram};
 use wire::Rank;
 
+use super::LANE;
 use super::outlet::Outlet;
 
 const FIRST_PROBE_INTERVAL: Duration = Duration::from_millis(1);
@@ -107,6 +108,18 @@ impl Path {
         if has_sent {
             self.probe(now, link, outlet, burst);
         }
+    }
+
+    /// See [`Link::send_at_once`].
+    pub fn send_at_once(
+        &mut self,
+        link: &mut Link,
+        outlet: &mut Outlet,
+        parts: [&[u8]; 2],
+    ) -> bool {
+        link.send_at_once(Instant::now(), LANE, parts, |burst| {
+            self.send(outlet, burst)
+        })
     }
 
     fn steer(&mut self, is_stalled: bool, link: &mut Link, outlet: &mut Outlet) {

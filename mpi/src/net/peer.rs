@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use link::{Burst, Config, Delivery, Lane, Link, MAX_MESSAGE, MAX_RELAYED, Rejected};
+use link::{Burst, Config, Delivery, Link, MAX_MESSAGE, MAX_RELAYED, Rejected};
 use wire::Rank;
 use wire::rank::{Epoch, Fact};
 
+use super::LANE;
 use super::alone::FIRST_ANSWER_TIME;
 use super::card::Identity;
 use super::outlet::Outlet;
@@ -19,7 +20,6 @@ const CONFIG: Config = Config {
     initial_rtt: Duration::from_millis(1),
     spanning: false,
 };
-const LANE: Lane = Lane::Data;
 
 /// More than this waiting for the congestion window would only go stale in the cache.
 const MAX_UNSENT: usize = 2 * MAX_MESSAGE;
@@ -103,6 +103,12 @@ impl Peer {
         !self.has_left
             && self.link.unsent(LANE) < MAX_UNSENT
             && self.link.send(LANE, len, fill).is_ok()
+    }
+
+    /// See [`Link::send_at_once`].
+    pub fn send_at_once(&mut self, outlet: &mut Outlet, parts: [&[u8]; 2]) -> bool {
+        let path = self.path.as_mut().filter(|_| !self.has_left);
+        path.is_some_and(|path| path.send_at_once(&mut self.link, outlet, parts))
     }
 
     /// The time, if the message just pushed should leave now; `None` if it should wait for more.

@@ -101,7 +101,8 @@ impl World {
         };
         for message in (0..count).map(message) {
             let fill = |out: &mut [u8]| out.copy_from_slice(&message);
-            self.run_until(|world| world.ranks[from as usize].send(to, message.len(), fill));
+            let parts = Some(message.split_at(message.len().min(24)).into());
+            self.run_until(|world| world.ranks[from as usize].send(to, message.len(), parts, fill));
         }
         self.run_until(|world| world.ranks[from as usize].settle());
         let received = self.received.remove(&(from, to as usize)).unwrap();
@@ -168,9 +169,9 @@ fn a_lone_message_leaves_at_once_and_a_burst_is_packed() {
         count
     };
     datagrams(network);
-    assert!(network.send(1, 8, |out| out.fill(1)));
+    assert!(network.send(1, 8, None, |out| out.fill(1)));
     assert!(datagrams(network) > 0);
-    assert!((0..1000).all(|_| network.send(1, 8, |out| out.fill(2))));
+    assert!((0..1000).all(|_| network.send(1, 8, None, |out| out.fill(2))));
     network.flush();
     assert!(datagrams(network) < 500);
 }
@@ -192,7 +193,7 @@ fn settling_ends_when_the_receiver_has_left() {
     let mut world = World::new(&job(2));
     world.transfer(0, 1, 1);
     (world.walled, world.drop_every) = (vec![0, 1], Some(1));
-    assert!(world.ranks[0].send(1, 0, |_| {}));
+    assert!(world.ranks[0].send(1, 0, None, |_| {}));
     assert!(!world.ranks[0].settle());
     world.facts.insert((1, Fact::Left(1)), Vec::new());
     world.run_until(|world| world.ranks[0].settle());
@@ -212,8 +213,8 @@ fn one_rank_serves_more_peers_than_it_has_sockets() {
 fn memory_for_peers_that_do_not_answer_is_bounded() {
     let mut network = Network::open(&job(1000), 0, 1).unwrap();
     for peer in 1..1000 {
-        assert!(network.send(peer, 20_000, |_| {}));
-        while network.send(peer, 20_000, |_| {}) {}
+        assert!(network.send(peer, 20_000, None, |_| {}));
+        while network.send(peer, 20_000, None, |_| {}) {}
     }
     assert!(network.peers.stored < MAX_STORED + 1000 * 20_002);
 }

@@ -175,6 +175,15 @@ fn alltoall(
         Even(sendbuf, sendcount, sendtype),
         Even(recvbuf, recvcount, recvtype),
     );
+    if matches!(form, Form::Blocking) && sendbuf != recvbuf {
+        let comm = library.comm(comm)?;
+        let blocks = |side: Even| side.plain_blocks(comm.team().size());
+        if let (false, Some(from), Some(into)) = (comm.is_inter(), &blocks(send), &blocks(receive))
+        {
+            let call = comm.team().blocking_call();
+            return library.runtime.block_on(call.alltoall(Some(from), into));
+        }
+    }
     between_all(library, send, receive, comm, form)
 }
 

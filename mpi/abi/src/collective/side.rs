@@ -83,6 +83,16 @@ impl Even {
         // SAFETY: as in `Memory::elements`.
         Some(unsafe { Buffer::from_raw(self.0.cast(), len) })
     }
+
+    /// The same with a block for each of `ranks`.
+    #[inline(always)]
+    pub fn plain_blocks(self, ranks: usize) -> Option<Blocks> {
+        let Self(buf, count, handle) = self;
+        Some(Blocks::Even {
+            each: self.plain()?.len(),
+            whole: Self(buf, count.checked_mul(ranks as i64)?, handle).plain()?,
+        })
+    }
 }
 
 impl Side for Even {

@@ -4,6 +4,7 @@
 //! is *offered*: only its envelope travels, and the receiver fetches the data once a receive has
 //! matched. Envelopes need no credit and receivers always take them, so no legal program deadlocks.
 
+mod body;
 mod deaths;
 mod fetch;
 mod frame;
@@ -20,9 +21,10 @@ mod unfinished;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use channel::{Head, Stores};
+use channel::Head;
 use wire::Rank;
 
+pub use self::body::Body;
 use self::deaths::Deaths;
 use self::fetch::Copy;
 pub use self::fetch::Fetch;
@@ -45,15 +47,9 @@ const ENVELOPE_COST: usize = 96;
 
 /// Moves frames to peers, whole and in order, and copies between processes where it can.
 pub trait Carrier {
-    /// Sends `head` with the first part of `len` bytes, written by `fill`, and returns that part's
-    /// length: all of a short body, else a multiple of 64. `None` means no room now.
-    fn put(
-        &mut self,
-        to: Rank,
-        head: Head,
-        len: usize,
-        fill: impl FnOnce(&mut [u8], Stores),
-    ) -> Option<usize>;
+    /// Sends `head` with the first part of `body`, and returns that part's length: all of a short
+    /// body, else a multiple of 64. `None` means no room now.
+    fn put(&mut self, to: Rank, head: Head, body: impl Body) -> Option<usize>;
 
     /// The longest message that is best sent to `peer` without asking.
     fn eager_limit(&self, peer: Rank) -> usize;

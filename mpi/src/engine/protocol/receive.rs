@@ -138,7 +138,7 @@ impl Protocol {
 
     /// Receives the oldest waiting message for `pattern` without making a request, if all of it has
     /// come and it fits.
-    #[inline(always)]
+    #[inline(never)]
     pub fn receive_waiting(&mut self, pattern: Pattern, into: &Buffer) -> Result<Arrival, Miss> {
         let found = self.unexpected.find(pattern).ok_or(Miss::NotYet)?;
         let message = &self.waiting[found.id];

@@ -6,6 +6,7 @@ use std::ops::Range;
 use channel::Corrupt;
 use wire::Rank;
 
+use super::body::Stretch;
 use super::frame::{Control, Frame, MAX_CONTROL, Offer};
 use super::requests::State;
 use super::{Carrier, ENVELOPE_COST, Protocol};
@@ -15,6 +16,9 @@ use crate::engine::slab::Id;
 
 /// Further sends are copied by the kernel even if their callers wait.
 const MAX_UNATTENDED: usize = 64;
+/// Behind this long a queue, only one send in as many looks for room. Each look at a full ring costs
+/// its receiver a cache miss.
+const SENDS_PER_RETRY: usize = 32;
 
 /// What waits for room on the way to one peer. Each queue goes before the next.
 #[derive(Default)]
@@ -70,13 +74,7 @@ impl Protocol {
             step = Step::Eager;
             if peer.outbox.messages.is_empty() {
                 let head = Frame::Eager { envelope, len }.encode(self.epoch);
-                match carrier.put(
-                    to,
-                    head,
-                    len,
-                    #[inline(always)]
-                    |out, stores| data.read_with(stores, 0, out),
-                ) {
+                match carrier.put(to, head, Stretch(data, 0..len)) {
                     Some(sent) if sent == len => return None,
                     Some(sent) => step = Step::More { sent },
                     None => {}
@@ -99,13 +97,22 @@ impl Protocol {
         let send = self
             .requests
             .add(data, State::Sending { to }, envelope.label(to));
-        self.outbox(to).messages.push_back(Queued {
+        let queue = &mut self.outbox(to).messages;
+        queue.push_back(Queued {
             send,
             envelope,
             step,
         });
-        self.empty_outbox(carrier, to);
+        if queue.len() < SENDS_PER_RETRY || queue.len().is_multiple_of(SENDS_PER_RETRY) {
+            self.empty_outbox(carrier, to);
+        }
         Ticket(send)
+    }
+
+    /// Whether many messages wait for room, and all for one peer.
+    #[inline]
+    pub fn has_long_queue(&self) -> bool {
+        matches!(self.backlog[..], [to] if self.peers[to as usize].outbox.messages.len() >= SENDS_PER_RETRY)
     }
 
     pub(super) fn reply(&mut self, to: Rank, control: Control) {
@@ -255,10 +262,7 @@ impl Protocol {
                 ),
                 Step::More { sent } => (Frame::More, sent),
             };
-            let sent = offset
-                + carrier.put(to, frame.encode(epoch), len - offset, |out, stores| {
-                    data.read_with(stores, offset, out)
-                })?;
+            let sent = offset + carrier.put(to, frame.encode(epoch), Stretch(data, offset..len))?;
             *step = Step::More { sent };
             if sent == len {
                 self.requests.finish(*send);
@@ -276,9 +280,7 @@ impl Protocol {
                 offset,
             }
             .encode(epoch);
-            let sent = carrier.put(to, head, range.len(), |out, stores| {
-                data.read_with(stores, offset, out)
-            })?;
+            let sent = carrier.put(to, head, Stretch(data, range.clone()))?;
             self.requests.settle(*send, sent);
             range.start += sent;
             if range.start == range.end {
@@ -298,8 +300,6 @@ pub(super) fn put_control(
     let mut bytes = [0; MAX_CONTROL];
     let bytes = postcard::to_slice(control, &mut bytes).expect("controls fit MAX_CONTROL");
     carrier
-        .put(to, Frame::Control.encode(epoch), bytes.len(), |out, _| {
-            out.copy_from_slice(bytes)
-        })
+        .put(to, Frame::Control.encode(epoch), &*bytes)
         .map(drop)
 }

@@ -44,21 +44,16 @@ struct End<'a> {
 }
 
 impl Carrier for End<'_> {
-    fn put(
-        &mut self,
-        to: Rank,
-        head: Head,
-        len: usize,
-        fill: impl FnOnce(&mut [u8], channel::Stores),
-    ) -> Option<usize> {
-        let mut body = vec![0; len.min(128 + 64 * self.wires.below(4))];
+    fn put(&mut self, to: Rank, head: Head, whole: impl Body) -> Option<usize> {
+        let mut body = vec![0; whole.len().min(128 + 64 * self.wires.below(4))];
         let frames = self.wires.frames.entry((self.rank, to)).or_default();
         (frames.len() < 3).then(|| {
-            fill(
+            whole.copy_to(
                 &mut body,
                 [channel::Stores::Cached, channel::Stores::Bypassing][frames.len() % 2],
             );
             let len = body.len();
+            assert!(whole.bytes().is_none_or(|bytes| bytes[..len] == body));
             frames.push_back((head, body));
             len
         })
