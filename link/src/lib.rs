@@ -17,7 +17,7 @@ mod socket;
 pub use endpoint::{CloseReason, Endpoint, Event, LinkId, Switchboard};
 pub use key::{ClusterKey, KeyError};
 pub use lane::Lane;
-pub use link::{Config, Delivery, Link, Rejected, SendError, Stats};
+pub use link::{Config, Delay, Delivery, Link, Rejected, SendError, Stats};
 pub use record::{Assembler, Burst, Cipher, Direction, Kind, Label, Session};
 pub use socket::{Arrival, Departure, Route, Socket, canonical, largest_datagram, own_addresses};
 

@@ -347,7 +347,7 @@ impl Consumer {
         self.advance(body.lines());
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, count: usize) {
         self.head = self.head.advanced(count, self.memory.lines());
         // Release: pairs with `Producer::consumed`.

@@ -9,6 +9,7 @@ mod transmit;
 
 use std::time::{Duration, Instant};
 
+pub use self::transmit::Delay;
 use crate::lane::{Inbox, Outbox};
 use crate::record::{Content, Header, Opener, Sealer, Session, Trailer};
 use crate::recovery::{Fate, Receipts, Recovery, Sent};

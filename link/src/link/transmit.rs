@@ -14,6 +14,15 @@ const PAUSE: Duration = Duration::from_micros(200);
 /// A record with a bare trailer and no data.
 const BARE_LEN: usize = OVERHEAD + 2;
 
+/// Why a message has not left at once, and so what to do with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delay {
+    /// Offer it again when the peer has acknowledged or read more.
+    Wait,
+    /// It needs [`Link::send`].
+    Queue,
+}
+
 impl Link {
     /// Runs the timers and fills `burst` with what should leave now. Returns false if nothing.
     pub fn poll_transmit(&mut self, now: Instant, burst: &mut Burst) -> bool {
@@ -60,21 +69,27 @@ impl Link {
         lane: Lane,
         parts: [&[u8]; 2],
         send: impl FnOnce(&Burst) -> Departure,
-    ) -> bool {
+    ) -> Result<(), Delay> {
         let (len, datagram) = (
             parts[0].len() + parts[1].len(),
             self.recovery.shape.datagram(),
         );
         let most = OVERHEAD + PREFIX + len + Trailer::MAX_LEN;
-        let allowed = (self
+        let longest = self
             .recovery
-            .allowance(most)
-            .min(self.recovery.shape.record()))
-        .min(Burst::capacity(datagram));
+            .longest_record()
+            .min(Burst::capacity(datagram));
         let is_next = self.paused_until.is_none() && !self.probe_due && self.next_lane().is_none();
-        let fits = len <= MAX_MESSAGE && most <= allowed && self.has_room(lane, len);
-        if !(self.is_started() && is_next && fits) {
-            return false;
+        if !(self.is_started() && is_next && len <= MAX_MESSAGE && most <= longest) {
+            return Err(Delay::Queue);
+        }
+        if self.recovery.allowance(most) == 0 || !self.has_room(lane, len) {
+            // The owner takes a settled link to mean that nothing is left to offer.
+            return Err(if self.is_settled() {
+                Delay::Queue
+            } else {
+                Delay::Wait
+            });
         }
         let mut trailer = self.trailer(Some(lane));
         trailer.ack = self.receipts.take(now);
@@ -100,7 +115,7 @@ impl Link {
         let departure = send(&burst);
         self.outgoing.lanes[lane as usize].push_sent(PREFIX + len, burst);
         self.on_departure(now, &departure);
-        true
+        Ok(())
     }
 
     /// When [`Self::poll_transmit`] will next have something, unless the link is used before.

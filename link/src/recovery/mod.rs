@@ -97,6 +97,11 @@ impl Recovery {
         self.congestion.allowance(self.in_flight, waiting)
     }
 
+    /// The longest record that the path and the window allow, once enough has been acknowledged.
+    pub fn longest_record(&self) -> usize {
+        self.congestion.allowance(0, 0).min(self.shape.record())
+    }
+
     /// Whether a small record may overdraw the window.
     pub fn admits_priority(&self) -> bool {
         self.in_flight < 2 * self.congestion.window()

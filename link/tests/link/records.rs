@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use mpiproxy_link::{
-    Assembler, Burst, Cipher, Config, Delivery, Departure, Direction, Kind, Label, Lane, Link,
-    MAX_DATAGRAM, MAX_MESSAGE, Session,
+    Assembler, Burst, Cipher, Config, Delay, Delivery, Departure, Direction, Kind, Label, Lane,
+    Link, MAX_DATAGRAM, MAX_MESSAGE, Session,
 };
 
 use crate::network::{CLEAR, Network, Weather, address, forecast};
@@ -75,7 +75,7 @@ impl Links {
             .is_ok()
     }
 
-    fn send_at_once(&mut self, from: usize, message: &[u8]) -> bool {
+    fn send_at_once(&mut self, from: usize, message: &[u8]) -> Result<(), Delay> {
         let (now, parts) = (self.network.now, message.split_at(message.len() / 3));
         self.links[from].send_at_once(now, Lane::Data, parts.into(), |burst| {
             if self.network.rng.f64() < self.busy {
@@ -187,10 +187,15 @@ fn messages_sent_at_once_mix_with_queued_ones_and_survive_any_weather() {
         let (mut traffic, mut at_once) = (Traffic::new(seed, 1 << 20), 0);
         while !(traffic.is_done() && links.links[0].is_settled()) {
             traffic.offer(|message| {
-                let is_gone = links.send_at_once(0, message);
-                at_once += usize::from(is_gone);
-                // A short queue, so that it often runs empty.
-                is_gone || (links.links[0].unsent(Lane::Data) == 0 && links.send(0, message))
+                let outcome = links.send_at_once(0, message);
+                at_once += usize::from(outcome.is_ok());
+                match outcome {
+                    // A short queue, so that it often runs empty.
+                    Err(Delay::Queue) => {
+                        links.links[0].unsent(Lane::Data) == 0 && links.send(0, message)
+                    }
+                    outcome => outcome.is_ok(),
+                }
             });
             links.step(|_, message| traffic.check(message));
         }

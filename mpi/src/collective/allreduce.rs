@@ -2,7 +2,7 @@
 
 use super::KIB;
 use super::blocks::segments;
-use super::circle::{Circle, Pending, Terrain};
+use super::circle::{Circle, Pending, SHORT, Terrain};
 use super::team::Call;
 use crate::Result;
 use crate::buffer::Buffer;
@@ -15,6 +15,8 @@ impl Call {
         let all = self.begin()?;
         if all.can_reduce_by_meeting(mine.len()) {
             all.allreduce_by_meeting(mine, out, op).await;
+        } else if all.size() == 2 && (1..=SHORT).contains(&mine.len()) {
+            all.swap_and_apply(mine, out, op).await;
         } else if self.hosts().is_none() && all.is_one_step(mine.len()) {
             all.swap_and_fold(0..all.size(), mine, out, op).await;
         } else {

@@ -255,6 +255,23 @@ impl<'a> Circle<'a> {
         }
     }
 
+    /// Two ranks swap short operands, and both combine them. The layers of the general way would
+    /// take a third as long as the trip between their cores.
+    #[inline]
+    pub async fn swap_and_apply(&self, mine: &Buffer, out: &Buffer, op: &Reduction) {
+        let (peer, mut pending) = (1 - self.me, Pending::default());
+        self.start_message(peer, mine, &mut pending);
+        let spare = out.aliases(mine).then(|| Buffer::scratch(out.len()));
+        let theirs = spare.as_ref().unwrap_or(out);
+        if let Some(ticket) = self.receive_or_post(peer, theirs) {
+            pending.0.push(ticket);
+        }
+        if !pending.is_empty() {
+            self.finish(pending).await;
+        }
+        self.apply_beside(mine, self.me == 0, theirs, out, op);
+    }
+
     #[inline(always)]
     fn apply_beside(
         &self,

@@ -148,19 +148,22 @@ impl Engine {
 
     /// The fast path of a receive: takes a message for `pattern` that has come already, or one in
     /// a single frame that is next in its sender's ring within `looks` pauses.
+    /// It goes to `then`, since returning it would take a trip through memory, which stalls.
     #[inline(always)]
-    pub fn receive_at_once(
+    pub fn receive_at_once<T>(
         &mut self,
         pattern: Pattern,
         into: &Buffer,
         looks: u32,
-    ) -> Result<Arrival, Miss> {
+        then: impl Fn(Arrival) -> T,
+    ) -> Result<T, Miss> {
         if self.protocol.has_waiting() {
             match self.protocol.receive_waiting(pattern, into) {
                 Err(Miss::NotYet) => {}
-                outcome => {
+                Err(miss) => return Err(miss),
+                Ok(arrival) => {
                     self.protocol.transmit(&mut self.paths);
-                    return outcome;
+                    return Ok(then(arrival));
                 }
             }
         }
@@ -195,7 +198,9 @@ impl Engine {
                 #[inline(always)]
                 |head, body| {
                     is_empty = false;
-                    (self.protocol).receive_at_once(from, head, body, pattern, into)
+                    Some(then(
+                        (self.protocol).receive_at_once(from, head, body, pattern, into)?,
+                    ))
                 },
             );
             self.paths.expect_send();

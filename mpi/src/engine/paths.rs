@@ -149,9 +149,16 @@ impl Paths {
         self.may_copy
     }
 
+    /// The head comes in registers: as an array it would pass through memory, and stall.
     #[inline(never)]
-    fn put_remote(&mut self, to: Rank, head: Head, body: impl Body) -> Option<usize> {
-        let sent = self.remote.as_mut()?.put(to, head, body);
+    fn put_remote(
+        &mut self,
+        to: Rank,
+        first: u64,
+        rest: (u64, u64),
+        body: impl Body,
+    ) -> Option<usize> {
+        let sent = self.remote.as_mut()?.put(to, [first, rest.0, rest.1], body);
         self.post_network_notes();
         sent
     }
@@ -193,7 +200,7 @@ impl Carrier for Paths {
                     |out, stores| body.copy_to(out, stores),
                 )
             }
-            _ => self.put_remote(to, head, body),
+            _ => self.put_remote(to, head[0], (head[1], head[2]), body),
         }?;
         self.frames += 1;
         Some(sent)

@@ -21,9 +21,17 @@ impl<T> Default for Slab<T> {
 impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id {
+        self.insert_with(|| value)
+    }
+
+    /// Makes the value in its slot, which spares a move.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Id {
         let id = self.vacant.pop().unwrap_or_else(|| self.grow());
         // The slot is vacant; `forget` spares the fast path the code that would drop it.
-        std::mem::forget(self.slots[id as usize].replace(value));
+        let slot = &mut self.slots[id as usize];
+        std::mem::forget(slot.take());
+        *slot = Some(make());
         id
     }
 

@@ -18,7 +18,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use link::{Burst, Lane, earliest};
+use link::{Burst, Delay, Lane, earliest};
 use wire::Rank;
 use wire::rank::{Epoch, Fact, FromRank, JobInfo, ToRank};
 
@@ -110,9 +110,12 @@ impl Network {
         }
         let peer = peers.by_rank[to as usize].as_mut().expect("it is known");
         let long = parts.filter(|_| len >= LONG_MESSAGE);
-        let is_gone = long.is_some_and(|parts| peer.send_at_once(&mut peers.outlet, parts));
-        if !(is_gone || peer.push(len, fill)) {
-            return false;
+        match long.map_or(Err(Delay::Queue), |parts| {
+            peer.send_at_once(&mut peers.outlet, parts)
+        }) {
+            Ok(()) => {}
+            Err(Delay::Queue) if peer.push(len, fill) => {}
+            Err(_) => return false,
         }
         let added = peer.stored() - before;
         match peer.departure(len, round, count) {

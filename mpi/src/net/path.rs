@@ -7,7 +7,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use link::{Burst, Departure, Link, MAX_RELAYED, Socket, largest_datagram};
+use link::{Burst, Delay, Departure, Link, MAX_RELAYED, Socket, largest_datagram};
 use wire::Rank;
 
 use super::LANE;
@@ -116,7 +116,7 @@ impl Path {
         link: &mut Link,
         outlet: &mut Outlet,
         parts: [&[u8]; 2],
-    ) -> bool {
+    ) -> Result<(), Delay> {
         link.send_at_once(Instant::now(), LANE, parts, |burst| {
             self.send(outlet, burst)
         })

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use link::{Burst, Config, Delivery, Link, MAX_MESSAGE, MAX_RELAYED, Rejected};
+use link::{Burst, Config, Delay, Delivery, Link, MAX_MESSAGE, MAX_RELAYED, Rejected};
 use wire::Rank;
 use wire::rank::{Epoch, Fact};
 
@@ -106,9 +106,10 @@ impl Peer {
     }
 
     /// See [`Link::send_at_once`].
-    pub fn send_at_once(&mut self, outlet: &mut Outlet, parts: [&[u8]; 2]) -> bool {
+    pub fn send_at_once(&mut self, outlet: &mut Outlet, parts: [&[u8]; 2]) -> Result<(), Delay> {
         let path = self.path.as_mut().filter(|_| !self.has_left);
-        path.is_some_and(|path| path.send_at_once(&mut self.link, outlet, parts))
+        path.ok_or(Delay::Queue)?
+            .send_at_once(&mut self.link, outlet, parts)
     }
 
     /// The time, if the message just pushed should leave now; `None` if it should wait for more.

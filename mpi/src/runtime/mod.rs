@@ -167,48 +167,58 @@ impl Runtime {
 
     #[inline]
     pub fn receive_blocking(&self, pattern: Pattern, into: &Buffer) -> Outcome {
-        match self.receive_soon(pattern, into) {
-            Some(arrival) => arrival.into(),
-            None => self.wait(self.receive(pattern, into)),
-        }
+        let outcome = self.receive_soon(pattern, into, Outcome::from);
+        outcome.unwrap_or_else(|| self.wait(self.receive(pattern, into)))
     }
 
     /// Starts a receive, as a step of a collective. `None` means that it is complete already.
     #[inline(always)]
     pub fn receive_or_post(&self, pattern: Pattern, into: &Buffer) -> Option<Ticket> {
-        let arrival = match self.is_blocking.get() {
-            true => self.receive_soon(pattern, into),
-            false => self.receive_at_once(pattern, into, 1).ok(),
+        let received = match self.is_blocking.get() {
+            true => self.receive_soon(pattern, into, drop),
+            false => self.receive_at_once(pattern, into, 1, drop).ok(),
         };
-        arrival.is_none().then(|| self.receive(pattern, into))
+        received.is_none().then(|| self.receive(pattern, into))
     }
 
-    /// Receives a short message that is next in its ring, or will be within microseconds.
+    /// Receives a short message that is next in its ring, or will be within microseconds, and tells
+    /// `then`, which must not call the runtime.
     #[inline(always)]
-    pub fn receive_soon(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
+    pub fn receive_soon<T>(
+        &self,
+        pattern: Pattern,
+        into: &Buffer,
+        then: impl Fn(Arrival) -> T,
+    ) -> Option<T> {
         if self.world.crowded {
-            return self.receive_in_turn(pattern, into);
+            return self.receive_in_turn(pattern, into).map(then);
         }
         let looks = if self.threads.has_company() { 1 } else { LOOKS };
-        self.receive_at_once(pattern, into, looks).ok()
+        self.receive_at_once(pattern, into, looks, then).ok()
     }
 
-    /// Receives a short message that is next in a stream, without waiting.
+    /// The same for one that is next in a stream, without waiting.
     #[inline(always)]
-    pub fn receive_from_stream(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
-        self.receive_at_once(pattern, into, 0).ok()
+    pub fn receive_from_stream<T>(
+        &self,
+        pattern: Pattern,
+        into: &Buffer,
+        then: impl Fn(Arrival) -> T,
+    ) -> Option<T> {
+        self.receive_at_once(pattern, into, 0, then).ok()
     }
 
     #[inline(always)]
-    fn receive_at_once(
+    fn receive_at_once<T>(
         &self,
         pattern: Pattern,
         into: &Buffer,
         looks: u32,
-    ) -> Result<Arrival, Miss> {
+        then: impl Fn(Arrival) -> T,
+    ) -> Result<T, Miss> {
         self.with_engine(
             #[inline(always)]
-            |engine| match engine.receive_at_once(pattern, into, looks) {
+            |engine| match engine.receive_at_once(pattern, into, looks, then) {
                 Err(Miss::Corrupt) => die(Corrupt),
                 outcome => outcome,
             },

@@ -34,7 +34,7 @@ impl Runtime {
     #[inline(never)]
     pub(super) fn receive_in_turn(&self, pattern: Pattern, into: &Buffer) -> Option<Arrival> {
         for may_pass in [self.may_pass_turn(), false] {
-            match self.receive_at_once(pattern, into, 1) {
+            match self.receive_at_once(pattern, into, 1, |arrival| arrival) {
                 Err(Miss::NotYet) if may_pass => self.pass_turn(),
                 outcome => return outcome.ok(),
             }

@@ -86,10 +86,10 @@ fn receive(
     into: &Buffer,
     status: Out<CStatus>,
 ) -> Result<()> {
+    let store = |arrival| CStatus::from(arrival).store(status);
     if let Some(pattern) = pattern
-        && let Some(arrival) = runtime.receive_soon(pattern, into)
+        && runtime.receive_soon(pattern, into, store).is_some()
     {
-        CStatus::from(arrival).store(status);
         return Ok(());
     }
     start_receive(runtime, pattern, into)

@@ -146,8 +146,12 @@ impl Library {
         if !self.arrivals.has_room(self.turns.get()) {
             return None;
         }
-        let arrival = self.runtime.receive_from_stream(pattern, into)?;
-        Some(self.arrivals.insert(self.next_turn(), arrival))
+        self.runtime.receive_from_stream(
+            pattern,
+            into,
+            #[inline(always)]
+            |arrival| self.arrivals.insert(self.next_turn(), arrival),
+        )
     }
 
     /// A handle for an operation that `MPI_Start` starts, any number of times.

@@ -8,12 +8,14 @@ use rustc_hash::FxHashMap;
 use super::matching::{Entry, Key};
 
 const SHAPES: usize = 4;
-const END: usize = usize::MAX;
+/// Ages are stored small, so that more of a large index stays in the cache.
+type Age = u32;
+const END: Age = Age::MAX;
 
 struct Node {
     /// `None` once removed. Chains lose it when a search comes by.
     entry: Option<Entry>,
-    next: [usize; SHAPES],
+    next: [Age; SHAPES],
 }
 
 #[derive(Default)]
@@ -22,7 +24,7 @@ pub struct Index<const MESSAGES: bool> {
     nodes: Vec<Node>,
     live: usize,
     /// By shape: the first and last age of each pattern, and how many nodes have been filed.
-    chains: [FxHashMap<Key, (usize, usize)>; SHAPES],
+    chains: [FxHashMap<Key, (Age, Age)>; SHAPES],
     filed: [usize; SHAPES],
 }
 
@@ -81,18 +83,19 @@ impl<const MESSAGES: bool> Index<MESSAGES> {
     fn file(&mut self, age: usize, shape: usize) {
         if let Some(Entry { key, .. }) = self.nodes[age].entry {
             let chain = self.chains[shape].entry(key.widened(shape));
+            let age = Age::try_from(age).expect("memory runs out first");
             let (_, last) = chain.or_insert((age, age));
             if *last != age {
-                self.nodes[std::mem::replace(last, age)].next[shape] = age;
+                self.nodes[std::mem::replace(last, age) as usize].next[shape] = age;
             }
         }
     }
 
     fn first(&mut self, pattern: Key, shape: usize) -> Option<usize> {
         let (first, _) = self.chains[shape].get_mut(&pattern)?;
-        while self.nodes[*first].entry.is_none() {
-            *first = Some(self.nodes[*first].next[shape]).filter(|&next| next != END)?;
+        while self.nodes[*first as usize].entry.is_none() {
+            *first = Some(self.nodes[*first as usize].next[shape]).filter(|&next| next != END)?;
         }
-        Some(*first)
+        Some(*first as usize)
     }
 }

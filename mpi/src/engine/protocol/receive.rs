@@ -11,7 +11,7 @@ use super::requests::State;
 use super::{ENVELOPE_COST, Protocol};
 use crate::buffer::Buffer;
 use crate::engine::Miss;
-use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Pattern, Ticket};
+use crate::engine::message::{Arrival, Claimed, Envelope, Failure, Pattern, Ticket, Words};
 use crate::engine::slab::Id;
 
 /// A message that came before its receive.
@@ -240,7 +240,7 @@ impl Protocol {
                     self.deliver(from, receive, envelope, len, body);
                     Handled::Delivered
                 }
-                None => self.keep_eager(from, envelope, len, body),
+                None => self.keep_eager(from, envelope.into(), len, body),
             }),
             Frame::More => self.handle_more(from, body),
             Frame::Data { receive, offset } => {
@@ -255,10 +255,11 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn keep_eager(&mut self, from: Rank, envelope: Envelope, len: usize, start: &[u8]) -> Handled {
+    fn keep_eager(&mut self, from: Rank, envelope: Words, len: usize, start: &[u8]) -> Handled {
+        let envelope = Envelope::from(envelope);
         if len <= ONE_LINE && len == start.len() {
             let bytes = [0; ONE_LINE];
-            let message = self.keep(from, envelope, Content::Tiny { len, bytes });
+            let message = self.keep(from, envelope, || Content::Tiny { len, bytes });
             // Written where they stay: moving bytes that were just written stalls the CPU.
             if let Content::Tiny { bytes, .. } = &mut self.waiting[message].content {
                 bytes[..len].copy_from_slice(start);
@@ -267,17 +268,17 @@ impl Protocol {
         }
         let mut bytes = Vec::with_capacity(len);
         bytes.extend_from_slice(start);
-        let message = self.keep(from, envelope, Content::Eager { len, bytes });
+        let message = self.keep(from, envelope, || Content::Eager { len, bytes });
         self.expect_rest(from, Sink::Waiting(message), start.len(), len);
         Handled::Noted
     }
 
     #[inline(always)]
-    fn keep(&mut self, peer: Rank, envelope: Envelope, content: Content) -> Id {
-        let message = self.waiting.insert(Waiting {
+    fn keep(&mut self, peer: Rank, envelope: Envelope, content: impl FnOnce() -> Content) -> Id {
+        let message = self.waiting.insert_with(|| Waiting {
             peer,
             envelope,
-            content,
+            content: content(),
         });
         self.unexpected.push(envelope, message);
         message
@@ -312,7 +313,7 @@ impl Protocol {
                     self.accept(from, receive, envelope, offer);
                     return Ok(Handled::Delivered);
                 }
-                None => drop(self.keep(from, envelope, Content::Offered(offer))),
+                None => drop(self.keep(from, envelope, || Content::Offered(offer))),
             },
             Control::Accept {
                 send,
