@@ -3,9 +3,11 @@
 
 mod arena;
 mod contestant;
+mod distance;
 mod program;
 mod race;
 mod report;
+mod spells;
 mod stock;
 mod suites;
 

@@ -1,4 +1,4 @@
-//! Runs one suite on every contestant, in turns, so that a slow spell of the machine hits them all.
+//! Runs one suite on every contestant, and compares their times.
 
 use std::process::{Output, Stdio};
 use std::sync::mpsc;
@@ -9,7 +9,9 @@ use harness::{Cmd, Sandbox, Signal};
 
 use crate::arena::{Arena, Place};
 use crate::contestant::{Contestant, OURS};
+use crate::distance::Distance;
 use crate::program::Program;
+use crate::spells::{Entrant, gather};
 use crate::suites::Suite;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -22,6 +24,8 @@ pub struct Figure {
     pub size: String,
     pub target: f64,
     pub ours: f64,
+    /// The spell that all the times are from, if they are.
+    pub spell: Option<Distance>,
     pub best_peer: Option<(&'static str, f64)>,
 }
 
@@ -31,7 +35,7 @@ impl Figure {
     }
 }
 
-/// The figures of each row of `suite`: every contestant's median of `rounds` runs.
+/// The figures of each row of `suite`: every contestant's median of at least `rounds` runs.
 pub fn run(
     suite: &Suite,
     peers: &[Contestant],
@@ -53,40 +57,28 @@ pub fn run(
     } else {
         rounds
     };
-    let mut runs: Vec<_> = [OURS]
-        .iter()
-        .chain(peers)
-        .map(|contestant| (*contestant, Vec::new()))
-        .collect();
-    for _ in 0..rounds {
-        runs.retain_mut(
-            |(contestant, times)| match time(suite, contestant, &arena, sandbox) {
-                Ok(round) => {
-                    times.push(round);
-                    true
-                }
-                Err(output) if contestant.name == OURS.name => {
-                    panic!("{} failed: {output}", suite.name)
-                }
-                Err(output) => {
-                    println!(
-                        "{} is left out of {}, since it failed: {output}",
-                        contestant.name, suite.name
-                    );
-                    false
-                }
-            },
-        );
-    }
+    let mut entrants: Vec<_> = [OURS].iter().chain(peers).map(Entrant::new).collect();
+    // A rate limit or loss sets the time there, and one run may outlast a spell.
+    let is_sensitive =
+        suite.program.times_itself() && !matches!(suite.place, Place::Limited(_) | Place::Lossy);
+    let probe = || is_sensitive.then(Distance::probe);
+    let spell = gather(&mut entrants, rounds, probe, |entrant| {
+        let outcome = time(suite, &entrant.contestant, &arena, sandbox);
+        outcome
+            .inspect_err(|output| {
+                let (name, suite) = (entrant.contestant.name, suite.name);
+                assert!(!entrant.contestant.is_ours(), "{suite} failed: {output}");
+                println!("{name} is left out of {suite}, since it failed: {output}");
+            })
+            .ok()
+    });
 
     let mut cases = 0..;
     let mut figure = |work, size, target| {
         let case = cases.next().expect("endless");
-        let mut times = runs.iter().map(|(contestant, times)| {
-            (
-                contestant.name,
-                median(times.iter().map(|round| round[case])),
-            )
+        let mut times = entrants.iter().map(|entrant| {
+            let times = entrant.runs_in(spell).map(|run| run[case]);
+            (entrant.contestant.name, median(times))
         });
         let (_, ours) = times.next().expect("ours runs first");
         Figure {
@@ -94,6 +86,7 @@ pub fn run(
             size: suite.program.describe(size),
             target,
             ours,
+            spell,
             best_peer: times.min_by(|a, b| a.1.total_cmp(&b.1)),
         }
     };

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use crate::race::Figure;
 
 pub const HEADER: &str = "\
-| Suite | Work | Size | Ours, µs | Best peer, µs | Which | Ratio | Target | |
-|---|---|--:|--:|--:|---|--:|--:|---|";
+| Suite | Work | Size | Trip, µs | Ours, µs | Best peer, µs | Which | Ratio | Target | |
+|---|---|--:|--:|--:|--:|---|--:|--:|---|";
 
 pub fn table_line(suite: &str, figure: &Figure) -> String {
     let Figure {
@@ -14,9 +14,11 @@ pub fn table_line(suite: &str, figure: &Figure) -> String {
         size,
         target,
         ours,
+        spell,
         best_peer,
     } = figure;
     let ours = digits(*ours);
+    let trip = spell.map_or(String::new(), |spell| format!("{:.2}", spell.0));
     let comparison = match best_peer.zip(figure.ratio()) {
         Some(((peer, time), ratio)) => {
             let verdict = if ratio < *target { "short" } else { "" };
@@ -28,7 +30,7 @@ pub fn table_line(suite: &str, figure: &Figure) -> String {
         }
         None => "| | | |".to_owned(),
     };
-    format!("| {suite} | {work} | {size} | {ours} | {comparison} |")
+    format!("| {suite} | {work} | {size} | {trip} | {ours} | {comparison} |")
 }
 
 /// Three significant digits, or all that stand before the point.
@@ -122,11 +124,12 @@ mod tests {
             size: bytes(4096),
             target: 1.25,
             ours: 0.5,
+            spell: Some(crate::distance::Distance(0.21)),
             best_peer: Some(("peer", 0.6)),
         };
         assert_eq!(
             table_line("one-host", &figure),
-            "| one-host | pingpong | 4 KiB | 0.500 | 0.600 | peer | 1.20 | 1.25 | short |"
+            "| one-host | pingpong | 4 KiB | 0.21 | 0.500 | 0.600 | peer | 1.20 | 1.25 | short |"
         );
     }
 }

@@ -35,6 +35,7 @@ pub fn run(suite: &Suite, peers: &[Contestant], rounds: usize, sandbox: &Sandbox
             size: String::new(),
             target: suite.rows[0].target,
             ours: median(ours),
+            spell: None,
             best_peer: Some(("its own launcher", median(own))),
         })
     };
