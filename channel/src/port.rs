@@ -73,6 +73,7 @@ impl Port {
 
     /// Sends `head` and as much of `len` bytes as one message can take, and returns that amount.
     /// It is `len`, or a multiple of [`MIN_BODY`]. `fill` writes the bytes, best with the given stores.
+    /// For [`Stores::Bypassing`] it gets room to the end of the last cache line, which it should fill.
     #[inline(always)]
     pub fn send(
         &mut self,
@@ -126,11 +127,13 @@ impl Port {
                 };
                 ring.make_room(body).then(|| {
                     let began = is_timed.then(Instant::now);
-                    fill(self.pool.bytes(page, len), stores);
+                    fill(self.pool.bytes(page, stores.room(len)), stores);
                     ring.push(head, body, |_| ());
                     self.pool.lend(loans, ring.position(), pages);
                     planner.on_sent(len, began, ring);
-                    if planner.plan(len).stores == Stores::Cached {
+                    // Not for a trial, whose time would then leave out most of the cost.
+                    let next = planner.plan(len);
+                    if next.stores == Stores::Cached && !next.is_timed {
                         self.pool.ready(len);
                     }
                     len

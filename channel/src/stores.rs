@@ -9,14 +9,15 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use std::time::Instant;
 
+use crate::MAX_BODY;
 use crate::contest::Contest;
 use crate::ring::{Memory, Producer};
-use crate::{MAX_BODY, MIN_BODY};
 
 /// A shorter body is through the cache before a store has reached memory.
-const LENGTHS: RangeInclusive<usize> = MIN_BODY..=MAX_BODY;
-/// Lengths that share a power of two are timed together.
-pub const CLASSES: usize = (MAX_BODY / MIN_BODY).ilog2() as usize + 1;
+const LENGTHS: RangeInclusive<usize> = 3 << 10..=MAX_BODY;
+/// Lengths that share a power of two are timed together, and shorter ones along with this.
+const FIRST_CLASS: usize = 4 << 10;
+pub const CLASSES: usize = (MAX_BODY / FIRST_CLASS).ilog2() as usize + 1;
 const SENDS_PER_TRIAL: u64 = 16;
 /// At first, one trial follows another.
 const FIRST_SENDS: u64 = 128;
@@ -29,11 +30,23 @@ pub enum Stores {
     Bypassing,
 }
 
+impl Stores {
+    /// How much room to fill for `len` bytes. Part of a line would go through the cache after all,
+    /// and cost a trip between cores.
+    #[inline]
+    pub(crate) fn room(self, len: usize) -> usize {
+        match self {
+            Self::Cached => len,
+            Self::Bypassing => len.next_multiple_of(64),
+        }
+    }
+}
+
 /// `None` where there is no choice. On aarch64 such stores are a hint that most cores ignore.
 #[inline]
 fn class(len: usize) -> Option<usize> {
     (cfg!(target_arch = "x86_64") && LENGTHS.contains(&len))
-        .then(|| (len / MIN_BODY).ilog2() as usize)
+        .then(|| (len / FIRST_CLASS).max(1).ilog2() as usize)
 }
 
 /// How to write one body.

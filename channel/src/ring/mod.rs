@@ -259,7 +259,20 @@ impl Producer {
             self.memory.lines(),
         );
         let fits = |head: u64| end.wrapping_sub(head) <= lines as u64;
-        fits(self.known_head) || fits(self.consumed())
+        fits(self.known_head) || self.has_gained(count)
+    }
+
+    /// Looks how far the consumer has come. Each look costs both sides a cache miss, so records of
+    /// one line wait until there is room for many.
+    fn has_gained(&mut self, count: usize) -> bool {
+        let (lines, before) = (self.memory.lines(), self.known_head);
+        let wanted = if count == 1 { 1 + lines / 8 } else { count };
+        let end = self.tail.position.wrapping_add(wanted as u64);
+        let fits = end.wrapping_sub(self.consumed()) <= lines as u64;
+        if !fits {
+            self.known_head = before;
+        }
+        fits
     }
 
     #[inline(always)]

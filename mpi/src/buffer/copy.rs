@@ -44,44 +44,45 @@ unsafe fn in_runs(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Fills `out` with stores that go straight to memory, and are ordered before any later store.
-///
-/// # Safety
-/// `from` must be readable for the length of `out`.
+/// Copies `from` to the start of `out` with stores that go straight to memory, and are ordered before
+/// any later store. Where `out` has room, zeros fill up the last cache line.
 #[cfg(target_arch = "x86_64")]
-#[inline(never)]
-pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
+pub(super) fn past_cache(from: &[u8], out: &mut [u8]) {
     use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 
     #[repr(C, align(64))]
     struct Line([__m128i; 4]);
 
-    // SAFETY: any bytes make a line. `from` is read no further than `out` is long, and the fence
-    // comes before anything else can touch the lines.
-    unsafe {
-        let (head, lines, tail) = out.align_to_mut::<Line>();
-        // The ends go first, so that their cache misses overlap with the rest.
-        bytes(from, head.as_mut_ptr(), head.len());
-        bytes(
-            from.add(head.len() + size_of_val(lines)),
-            tail.as_mut_ptr(),
-            tail.len(),
-        );
-        let mut from = from.add(head.len()).cast::<[__m128i; 4]>();
-        for Line(line) in lines {
-            for (to, vector) in line.iter_mut().zip(from.read_unaligned()) {
-                _mm_stream_si128(to, vector);
-            }
-            from = from.add(1);
+    let stream = |Line(line): &mut Line, bytes: &[u8; 64]| {
+        // SAFETY: any 64 bytes make four vectors, and the fence below comes before anything else
+        // can touch the line.
+        unsafe {
+            let vectors = bytes.as_ptr().cast::<[__m128i; 4]>().read_unaligned();
+            (line.iter_mut().zip(vectors)).for_each(|(to, vector)| _mm_stream_si128(to, vector));
         }
-        _mm_sfence();
+    };
+    // SAFETY: any bytes make a line.
+    let (head, lines, tail) = unsafe { out.align_to_mut::<Line>() };
+    let (start, rest) = from.split_at(head.len().min(from.len()));
+    head[..start.len()].copy_from_slice(start);
+    let (whole, end) = rest.as_chunks();
+    let (lines, spare) = lines.split_at_mut(whole.len());
+    (lines.iter_mut().zip(whole)).for_each(|(line, bytes)| stream(line, bytes));
+    match spare.first_mut() {
+        Some(line) => {
+            let mut padded = [0; 64];
+            padded[..end.len()].copy_from_slice(end);
+            stream(line, &padded);
+        }
+        None => tail[..end.len()].copy_from_slice(end),
     }
+    // SAFETY: every x86-64 processor has it.
+    unsafe { _mm_sfence() };
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) unsafe fn past_cache(from: *const u8, out: &mut [u8]) {
-    // SAFETY: the caller vouches that `from` is as long as `out`.
-    unsafe { bytes(from, out.as_mut_ptr(), out.len()) }
+pub(super) fn past_cache(from: &[u8], out: &mut [u8]) {
+    out[..from.len()].copy_from_slice(from);
 }
 
 /// Copies `rows` runs of `width` bytes. Each side is a start and the step from row to row.
@@ -170,9 +171,12 @@ mod tests {
         for (at, len) in (0..64).flat_map(|at| [0, 1, 63, 64, 130, 299].map(|len| (at, len))) {
             let (mut out, mut expected) = ([0xaa; 400], [0xaa; 400]);
             expected[at..][..len].copy_from_slice(&source[1..][..len]);
-            // SAFETY: 299 bytes follow the first.
-            unsafe { past_cache(source[1..].as_ptr(), &mut out[at..][..len]) };
+            past_cache(&source[1..][..len], &mut out[at..][..len]);
             assert_eq!(out, expected);
+
+            let mut roomy = [0xaa; 400];
+            past_cache(&source[1..][..len], &mut roomy[at..]);
+            assert_eq!(roomy[..at + len], expected[..at + len]);
         }
     }
 }

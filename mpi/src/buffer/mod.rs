@@ -12,8 +12,6 @@ mod owned;
 use std::ptr;
 use std::sync::Arc;
 
-use channel::Stores;
-
 pub(crate) use combine::Kernel;
 pub(crate) use layout::Layout;
 
@@ -196,17 +194,14 @@ impl Buffer {
         unsafe { self.transfer::<PACK>(offset, out.as_mut_ptr(), out.len()) }
     }
 
-    /// As [`Self::read`], with the given stores if the buffer is plain.
-    #[inline(always)]
-    pub(crate) fn read_with(&self, stores: Stores, offset: usize, out: &mut [u8]) {
-        if stores == Stores::Bypassing
-            && let Some(start) = self.plain()
-        {
-            self.check(offset, out.len());
-            // SAFETY: the range is within the buffer.
-            return unsafe { copy::past_cache(start.wrapping_add(offset), out) };
+    /// Reads `len` bytes to the start of `out`, past the cache if the buffer is plain. What is left
+    /// of `out` may become zero.
+    #[inline(never)]
+    pub(crate) fn read_past_cache(&self, offset: usize, len: usize, out: &mut [u8]) {
+        match self.sent_bytes(offset, len) {
+            Some(bytes) => copy::past_cache(bytes, out),
+            None => self.read(offset, &mut out[..len]),
         }
-        self.read(offset, out);
     }
 
     /// The `len` bytes from `offset` on of a buffer that is being sent, if they are plain.

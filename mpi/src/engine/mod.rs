@@ -36,6 +36,8 @@ const CALLS_PER_POLL: u32 = 1024;
 /// that the sender is about to write would cost each message a trip between cores.
 const LONG_STREAK: u32 = 16;
 const STREAM_PAUSES: u32 = 32;
+/// The moment grows with the stream, so that even a slow sender gets out of its receiver's reach.
+const MAX_STREAM_PAUSES: u32 = 128;
 
 pub struct Engine {
     protocol: Protocol,
@@ -187,7 +189,7 @@ impl Engine {
         let pauses = if self.streak < LONG_STREAK {
             1
         } else {
-            STREAM_PAUSES
+            self.streak.clamp(STREAM_PAUSES, MAX_STREAM_PAUSES)
         };
         // A look that misses the cache would delay the sends that tend to follow a posted receive.
         let mut left = looks.max(is_stream.into());
@@ -300,7 +302,7 @@ impl Engine {
             moved |= std::mem::take(&mut self.has_news);
         }
         // Each look at a full ring takes the line that its receiver is about to write.
-        if !moved && self.protocol.has_long_queue() {
+        if !moved && self.protocol.has_outrun_receiver() {
             (0..STREAM_PAUSES).for_each(|_| std::hint::spin_loop());
         }
         Ok(self.protocol.transmit(&mut self.paths) | moved)

@@ -8,7 +8,7 @@ use crate::buffer::Buffer;
 
 pub trait Body {
     fn len(&self) -> usize;
-    /// Fills `out` with its start.
+    /// Fills `out` with its start. For [`Stores::Bypassing`], `out` may go on to the end of a line.
     fn copy_to(&self, out: &mut [u8], stores: Stores);
     /// All of it, if it lies in one piece.
     fn bytes(&self) -> Option<&[u8]>;
@@ -25,7 +25,13 @@ impl Body for Stretch<'_> {
 
     #[inline(always)]
     fn copy_to(&self, out: &mut [u8], stores: Stores) {
-        self.0.read_with(stores, self.1.start, out);
+        match stores {
+            Stores::Cached => self.0.read(self.1.start, out),
+            Stores::Bypassing => {
+                self.0
+                    .read_past_cache(self.1.start, self.len().min(out.len()), out)
+            }
+        }
     }
 
     #[inline(always)]
@@ -40,7 +46,8 @@ impl Body for &[u8] {
     }
 
     fn copy_to(&self, out: &mut [u8], _: Stores) {
-        out.copy_from_slice(&self[..out.len()]);
+        let len = self.len().min(out.len());
+        out[..len].copy_from_slice(&self[..len]);
     }
 
     fn bytes(&self) -> Option<&[u8]> {

@@ -109,10 +109,11 @@ impl Protocol {
         Ticket(send)
     }
 
-    /// Whether many messages wait for room, and all for one peer.
+    /// Whether all that waits for room is for one peer, and starts with a tiny message.
     #[inline]
-    pub fn has_long_queue(&self) -> bool {
-        matches!(self.backlog[..], [to] if self.peers[to as usize].outbox.messages.len() >= SENDS_PER_RETRY)
+    pub fn has_outrun_receiver(&self) -> bool {
+        let is_tiny = |first: &Queued| self.requests[first.send].buffer.len() <= channel::ONE_LINE;
+        matches!(self.backlog[..], [to] if self.peers[to as usize].outbox.messages.front().is_some_and(is_tiny))
     }
 
     pub(super) fn reply(&mut self, to: Rank, control: Control) {
