@@ -212,6 +212,11 @@ impl Port {
         Ok(taken)
     }
 
+    /// Whether some `count` small messages from `from` seem to be waiting.
+    pub fn lags_by(&mut self, from: usize, count: usize) -> bool {
+        self.ends.incoming(from).ring.lags_by(count)
+    }
+
     /// Hints that a message to `to` may follow soon.
     #[inline]
     pub fn ready(&mut self, to: usize) {

@@ -343,6 +343,12 @@ impl Consumer {
         }
     }
 
+    /// Whether the producer seems to be at least `lines` ahead with records of one line. Only a hint.
+    pub fn lags_by(&self, lines: usize) -> bool {
+        let there = Cursor::at(self.head.position + lines as u64, self.memory.lines());
+        Word(self.memory.word(there.line).load(Relaxed)).lap() == there.lap
+    }
+
     /// Lends the head and inline body of the record that `peek` found.
     #[inline(always)]
     pub fn read<T>(&self, body: Body, look: impl FnOnce(Head, &[u8]) -> T) -> T {

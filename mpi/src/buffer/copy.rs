@@ -16,7 +16,12 @@ pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm touches only the first `len` bytes.
     unsafe {
         match len {
-            33.. if len > VECTOR_RUN && is_just_ahead(from, to, len) => in_runs(from, to, len),
+            33.. if len > VECTOR_RUN
+                && is_just_ahead(from.addr(), to.addr())
+                && to.addr().abs_diff(from.addr()) >= len =>
+            {
+                in_runs(from, to, len)
+            }
             33.. => ptr::copy(from, to, len),
             16.. => both_ends::<u128>(from, to, len),
             8.. => both_ends::<u64>(from, to, len),
@@ -28,12 +33,11 @@ pub(super) unsafe fn bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Whether the two are apart, and `to` lies just ahead of `from` within a page. That is so from a
-/// ring's pool to a large block from `malloc`, and makes AMD's `rep movsb` several times slower.
+/// Whether `to` lies just ahead of `from` within a page. That is common with large blocks from
+/// `malloc`, and makes AMD's `rep movsb` several times slower, in glibc and in the kernel.
 #[inline(always)]
-fn is_just_ahead(from: *const u8, to: *mut u8, len: usize) -> bool {
-    (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % PAGE))
-        && to.addr().abs_diff(from.addr()) >= len
+pub(crate) fn is_just_ahead(from: usize, to: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE))
 }
 
 #[inline(never)]

@@ -13,6 +13,7 @@ use std::ptr;
 use std::sync::Arc;
 
 pub(crate) use combine::Kernel;
+pub(crate) use copy::is_just_ahead;
 pub(crate) use layout::Layout;
 
 use combine::Sink;

@@ -36,8 +36,10 @@ const CALLS_PER_POLL: u32 = 1024;
 /// that the sender is about to write would cost each message a trip between cores.
 const LONG_STREAK: u32 = 16;
 const STREAM_PAUSES: u32 = 32;
-/// The moment grows with the stream, so that even a slow sender gets out of its receiver's reach.
-const MAX_STREAM_PAUSES: u32 = 128;
+/// One that follows closer than this prefetches those lines too, which halves the pace of both and so
+/// never ends by itself. It checks so rarely that falling behind costs a few percent at most.
+const SAFE_LAG: usize = 32;
+const RECEIVES_PER_CHECK: u32 = 4096;
 
 pub struct Engine {
     protocol: Protocol,
@@ -176,7 +178,7 @@ impl Engine {
         };
         let is_stream = std::mem::replace(&mut self.last_source, from) == from;
         self.streak = if is_stream {
-            self.streak.saturating_add(1)
+            self.streak.wrapping_add(1)
         } else {
             0
         };
@@ -186,10 +188,13 @@ impl Engine {
         if looks > 1 {
             self.flush();
         }
+        if self.streak % RECEIVES_PER_CHECK == RECEIVES_PER_CHECK - 1 {
+            self.fall_behind(seat.into());
+        }
         let pauses = if self.streak < LONG_STREAK {
             1
         } else {
-            self.streak.clamp(STREAM_PAUSES, MAX_STREAM_PAUSES)
+            STREAM_PAUSES
         };
         // A look that misses the cache would delay the sends that tend to follow a posted receive.
         let mut left = looks.max(is_stream.into());
@@ -217,6 +222,13 @@ impl Engine {
             left = left.saturating_sub(pauses);
         }
         Err(Miss::NotYet)
+    }
+
+    #[cold]
+    fn fall_behind(&mut self, seat: usize) {
+        if !self.paths.port.lags_by(seat, SAFE_LAG) {
+            (0..6 * STREAM_PAUSES).for_each(|_| std::hint::spin_loop());
+        }
     }
 
     pub fn receive_claimed(&mut self, message: Claimed, into: &Buffer) -> Ticket {

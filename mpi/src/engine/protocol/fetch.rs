@@ -11,7 +11,7 @@ use super::frame::{Control, Offer, Share};
 use super::requests::State;
 use super::send::put_control;
 use super::{Carrier, Protocol};
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, is_just_ahead};
 use crate::engine::message::{Envelope, Failure, Ticket};
 use crate::engine::slab::Id;
 
@@ -115,7 +115,8 @@ impl Protocol {
         };
 
         if offer.is_attended || carrier.is_attended(from, offer.send) {
-            if len <= MAX_CACHED && carrier.is_far(from) {
+            let is_awkward = is_just_ahead(theirs, address);
+            if is_awkward || (len <= MAX_CACHED && carrier.is_far(from)) {
                 return (0..len, 0);
             }
             let fetch = match self.timed.get_or_insert(receive) {
