@@ -116,3 +116,42 @@ fn the_debian_package_installs_a_service_that_runs_jobs_as_its_own_user() {
         .words("! -e /usr/bin/mpiproxy")
         .succeeds();
 }
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_through_the_same_target_folder_carries_the_new_library() {
+        let sandbox = Sandbox::new();
+        let source = sandbox.path("source");
+        let copy = "git ls-files -z | xargs -0 cp --parents -t \"$0\"";
+        fs::create_dir(&source).unwrap();
+        (Cmd::new("sh").args(["-c", &format!("cd \"$1\" && {copy}")]))
+            .args([&source, &repository()])
+            .succeeds();
+        let git = Cmd::new("git").arg("-C").arg(&source);
+        git.clone().arg("init").succeeds();
+        let install = || {
+            git.clone().words("add --all").succeeds();
+            (git.clone()
+                .words("-c user.name=tests -c user.email= commit -m Version"))
+            .succeeds();
+            harness::cargo()
+                .words("install --debug --locked mpiproxy --git")
+                .arg(format!("file://{}", source.display()))
+                .arg("--root")
+                .arg(sandbox.path("root"))
+                .arg("--target-dir")
+                .arg(harness::target_folder().join("upgrade"))
+                .succeeds();
+            fs::read(sandbox.path("root/bin/mpiproxy")).unwrap()
+        };
+        install();
+
+        let entry = source.join("mpi/abi/src/entry.rs");
+        let text = fs::read_to_string(&entry).unwrap();
+        fs::write(&entry, text.replace("it panicked", "the newer library")).unwrap();
+
+        assert!(String::from_utf8_lossy(&install()).contains("the newer library"));
+    }
+}
