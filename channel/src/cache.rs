@@ -24,3 +24,15 @@ pub fn claim(address: *const u8) {
 pub fn fetch(address: *const u8) {
     hint!(address, "prefetcht0 [{}]", "prfm pldl1keep, [{}]");
 }
+
+/// Keeps the processor from starting later loads ahead of their time.
+#[inline(always)]
+pub fn hold_back_loads() {
+    // SAFETY: it only delays.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("lfence", options(nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("isb", options(nostack, preserves_flags));
+    }
+}

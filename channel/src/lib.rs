@@ -44,7 +44,8 @@ mod seat;
 mod stores;
 
 pub use alarm::Awaited;
-pub use ring::{Corrupt, Head, ONE_LINE};
+pub use cache::hold_back_loads;
+pub use ring::{CLAIMED, Corrupt, Head, ONE_LINE};
 #[cfg(not(loom))]
 pub use {
     bell::Bell,

@@ -26,6 +26,8 @@ const STREAM_AHEAD: usize = 8;
 const PREFIX: usize = size_of::<u64>() + size_of::<Head>();
 /// The longest body of a record that takes one line.
 pub const ONE_LINE: usize = LINE - PREFIX;
+/// The longest body whose lines are best claimed over and over while its sender waits.
+pub const CLAIMED: usize = 4 * LINE - PREFIX;
 /// The longest body whose lines are best watched along with the record's first.
 pub(crate) const FEW_LINES: usize = 9 * LINE - PREFIX;
 
@@ -162,6 +164,8 @@ pub(crate) struct Producer {
     stamped_from: u64,
     /// Whether `ready` has been called since the last record, which is then no stream.
     has_paused: bool,
+    /// How many lines `ready` claims: as many as the last record had, if that was short.
+    expected: usize,
 }
 
 impl Producer {
@@ -187,6 +191,7 @@ impl Producer {
             known_head,
             stamped_from: tail.position.wrapping_add(lines as u64),
             has_paused: false,
+            expected: 1,
         }
     }
 
@@ -218,11 +223,12 @@ impl Producer {
         self.has_lines(body.lines())
     }
 
-    /// Starts to claim the next line, so that the trip between cores overlaps with other work.
+    /// Starts to claim the next record's lines, so that the trip between cores overlaps with other work.
     #[inline]
     pub fn ready(&mut self) {
         self.has_paused = true;
         self.memory.claim(self.tail.line);
+        (1..self.expected).for_each(|step| self.memory.claim(self.tail.line + step));
     }
 
     /// Appends a record for which `make_room` said yes. `fill` writes an inline body.
@@ -238,6 +244,11 @@ impl Producer {
             },
         );
         if std::mem::take(&mut self.has_paused) {
+            self.expected = if body.inline_len() <= CLAIMED {
+                body.lines()
+            } else {
+                1
+            };
             return;
         }
         // Taking a line from the consumer's cache costs a trip between cores, which a stream makes

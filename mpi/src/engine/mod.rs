@@ -3,6 +3,7 @@
 //! Only the runtime calls this. Nothing here blocks or runs the program's code.
 
 mod account;
+mod hush;
 mod message;
 mod paths;
 mod protocol;
@@ -18,6 +19,7 @@ use channel::{Awaited, Corrupt, Desk, Phase, Port, Way};
 use wire::Rank;
 use wire::rank::{Fact, FromRank, JobInfo, ToRank};
 
+use self::hush::Hush;
 pub use self::message::*;
 use self::paths::{Paths, Route};
 use self::protocol::{Handled, Protocol};
@@ -51,6 +53,7 @@ pub struct Engine {
     last_source: Rank,
     /// How many receives before that one named the same.
     streak: u32,
+    hush: Hush,
     rounds: u32,
     calls: u32,
     /// Something has moved that `progress` has not reported.
@@ -86,6 +89,7 @@ impl Engine {
             has_master: job.master.is_some(),
             last_source: Rank::MAX,
             streak: 0,
+            hush: Hush::default(),
             rounds: 0,
             calls: 0,
             has_news: false,
@@ -198,6 +202,10 @@ impl Engine {
         };
         // A look that misses the cache would delay the sends that tend to follow a posted receive.
         let mut left = looks.max(is_stream.into());
+        let awaits_answer = looks > 1 && self.paths.has_just_sent_to(seat);
+        if awaits_answer {
+            self.paths.keep_quiet(self.hush.pauses());
+        }
         while left > 0 {
             let mut is_empty = true;
             let arrival = self.paths.port.receive(
@@ -213,6 +221,9 @@ impl Engine {
             self.paths.expect_send();
             let arrival = arrival.map_err(|Corrupt| Miss::Corrupt)?;
             if !is_empty {
+                if awaits_answer {
+                    self.hush.note(looks - left);
+                }
                 if self.protocol.has_work() {
                     self.protocol.transmit(&mut self.paths);
                 }

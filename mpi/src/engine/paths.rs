@@ -98,6 +98,24 @@ impl Paths {
         }
     }
 
+    /// Whether the last send was a short one to `seat`, and not long ago.
+    #[inline(always)]
+    pub fn has_just_sent_to(&self, seat: u8) -> bool {
+        self.last_seat == (seat, EXPECTANT_LOOKS)
+    }
+
+    /// Looks at no ring for this many pauses.
+    #[inline(always)]
+    pub fn keep_quiet(&mut self, pauses: u32) {
+        if pauses > 0 {
+            for _ in 0..pauses {
+                self.expect_send();
+                std::hint::spin_loop();
+            }
+            channel::hold_back_loads();
+        }
+    }
+
     pub fn close(&mut self, dead: Rank) {
         if let (Route::Network, Some(remote)) = (self.route(dead), &mut self.remote) {
             remote.network.forget(dead);
@@ -186,7 +204,7 @@ impl Carrier for Paths {
             Route::Seat(seat) => {
                 self.last_seat = (
                     seat,
-                    if len <= channel::ONE_LINE {
+                    if len <= channel::CLAIMED {
                         EXPECTANT_LOOKS
                     } else {
                         1
