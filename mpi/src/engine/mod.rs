@@ -8,6 +8,7 @@ mod message;
 mod paths;
 mod protocol;
 mod remote;
+mod shortcut;
 mod slab;
 mod stopwatch;
 
@@ -24,6 +25,7 @@ pub use self::message::*;
 use self::paths::{Paths, Route};
 use self::protocol::{Handled, Protocol};
 pub use self::remote::Remote;
+pub use self::shortcut::Miss;
 use crate::buffer::Buffer;
 
 /// The most frames taken from one ring in a round, so that a busy peer starves no other.
@@ -34,14 +36,6 @@ const MAX_LAST_WORDS: usize = 4096;
 const ROUNDS_PER_POLL: u32 = 16;
 /// A program that only makes calls which complete at once still polls this often.
 const CALLS_PER_POLL: u32 = 1024;
-/// A receiver that has caught up with this long a stream stays away for a moment. Watching the line
-/// that the sender is about to write would cost each message a trip between cores.
-const LONG_STREAK: u32 = 16;
-const STREAM_PAUSES: u32 = 32;
-/// One that follows closer than this prefetches those lines too, which halves the pace of both and so
-/// never ends by itself. It checks so rarely that falling behind costs a few percent at most.
-const SAFE_LAG: usize = 32;
-const RECEIVES_PER_CHECK: u32 = 4096;
 
 pub struct Engine {
     protocol: Protocol,
@@ -59,16 +53,6 @@ pub struct Engine {
     /// Something has moved that `progress` has not reported.
     has_news: bool,
     note: Vec<u8>,
-}
-
-/// Why the fast path of a receive has no message.
-#[derive(Clone, Copy)]
-pub enum Miss {
-    /// Its sender's ring is empty, and nothing else needs doing.
-    NotYet,
-    /// It takes a request.
-    Unsuited,
-    Corrupt,
 }
 
 /// What to sleep on besides the bell, and until when.
@@ -151,94 +135,6 @@ impl Engine {
         match self.paths.route(peer) {
             Route::Master => context == WORLD_CONTEXT,
             route => route != Route::None,
-        }
-    }
-
-    /// The fast path of a receive: takes a message for `pattern` that has come already, or one in
-    /// a single frame that is next in its sender's ring within `looks` pauses.
-    /// It goes to `then`, since returning it would take a trip through memory, which stalls.
-    #[inline(always)]
-    pub fn receive_at_once<T>(
-        &mut self,
-        pattern: Pattern,
-        into: &Buffer,
-        looks: u32,
-        then: impl Fn(Arrival) -> T,
-    ) -> Result<T, Miss> {
-        if self.protocol.has_waiting() {
-            match self.protocol.receive_waiting(pattern, into) {
-                Err(Miss::NotYet) => {}
-                Err(miss) => return Err(miss),
-                Ok(arrival) => {
-                    self.protocol.transmit(&mut self.paths);
-                    return Ok(then(arrival));
-                }
-            }
-        }
-        let Some((from, Route::Seat(seat))) =
-            pattern.peer.map(|peer| (peer, self.paths.route(peer)))
-        else {
-            return Err(Miss::Unsuited);
-        };
-        let is_stream = std::mem::replace(&mut self.last_source, from) == from;
-        self.streak = if is_stream {
-            self.streak.wrapping_add(1)
-        } else {
-            0
-        };
-        if self.protocol.has_work() || self.protocol.has_posted() {
-            return Err(Miss::Unsuited);
-        }
-        if looks > 1 {
-            self.flush();
-        }
-        if self.streak % RECEIVES_PER_CHECK == RECEIVES_PER_CHECK - 1 {
-            self.fall_behind(seat.into());
-        }
-        let pauses = if self.streak < LONG_STREAK {
-            1
-        } else {
-            STREAM_PAUSES
-        };
-        // A look that misses the cache would delay the sends that tend to follow a posted receive.
-        let mut left = looks.max(is_stream.into());
-        let awaits_answer = looks > 1 && self.paths.has_just_sent_to(seat);
-        if awaits_answer {
-            self.paths.keep_quiet(self.hush.pauses());
-        }
-        while left > 0 {
-            let mut is_empty = true;
-            let arrival = self.paths.port.receive(
-                seat.into(),
-                #[inline(always)]
-                |head, body| {
-                    is_empty = false;
-                    Some(then(
-                        (self.protocol).receive_at_once(from, head, body, pattern, into)?,
-                    ))
-                },
-            );
-            self.paths.expect_send();
-            let arrival = arrival.map_err(|Corrupt| Miss::Corrupt)?;
-            if !is_empty {
-                if awaits_answer {
-                    self.hush.note(looks - left);
-                }
-                if self.protocol.has_work() {
-                    self.protocol.transmit(&mut self.paths);
-                }
-                return arrival.ok_or(Miss::Unsuited);
-            }
-            (0..pauses).for_each(|_| std::hint::spin_loop());
-            left = left.saturating_sub(pauses);
-        }
-        Err(Miss::NotYet)
-    }
-
-    #[cold]
-    fn fall_behind(&mut self, seat: usize) {
-        if !self.paths.port.lags_by(seat, SAFE_LAG) {
-            (0..6 * STREAM_PAUSES).for_each(|_| std::hint::spin_loop());
         }
     }
 
@@ -326,7 +222,7 @@ impl Engine {
         }
         // Each look at a full ring takes the line that its receiver is about to write.
         if !moved && self.protocol.has_outrun_receiver() {
-            (0..STREAM_PAUSES).for_each(|_| std::hint::spin_loop());
+            shortcut::pause(shortcut::STREAM_PAUSES);
         }
         Ok(self.protocol.transmit(&mut self.paths) | moved)
     }
