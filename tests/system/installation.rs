@@ -127,7 +127,8 @@ mod full {
         let copy = "git ls-files -z | xargs -0 cp --parents -t \"$0\"";
         fs::create_dir(&source).unwrap();
         (Cmd::new("sh").args(["-c", &format!("cd \"$1\" && {copy}")]))
-            .args([&source, &repository()])
+            .arg(&source)
+            .arg(repository())
             .succeeds();
         let git = Cmd::new("git").arg("-C").arg(&source);
         git.clone().arg("init").succeeds();
