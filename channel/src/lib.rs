@@ -44,12 +44,12 @@ mod seat;
 mod stores;
 
 pub use alarm::Awaited;
-pub use cache::hold_back_loads;
 pub use ring::{CLAIMED, Corrupt, Head, ONE_LINE};
 #[cfg(not(loom))]
 pub use {
     bell::Bell,
     board::{Board, MAX_NOTICE},
+    cache::hold_back_loads,
     contest::Contest,
     daemon_port::DaemonPort,
     descriptor::{receive_descriptor, send_descriptor},
