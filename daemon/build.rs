@@ -34,48 +34,31 @@ fn build(out: &Path) -> PathBuf {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");
     // Above OUT_DIR, so that `check`, `build` and `test` share one build of the library.
     let outer_target = out.ancestors().nth(3).expect("OUT_DIR lies in a target");
-    let root = outer_target.join("embedded");
+    let mut folder = outer_target.join("embedded");
     let (profile, profile_folder) = match variable("PROFILE").as_str() {
         "release" => ("library", "library"),
         _ => ("dev", "debug"),
     };
 
-    let target = Some(variable("TARGET")).filter(|target| *target != variable("HOST"));
-    let cargo = |words: &[&str]| {
-        let status = Command::new(variable("CARGO"))
-            .args(words)
-            .args(["--locked", "--profile", profile])
-            .args(target.iter().flat_map(|target| ["--target", target]))
-            .current_dir(&workspace)
-            .env("CARGO_TARGET_DIR", &root)
-            .env("CARGO_BUILD_BUILD_DIR", &root)
-            .env_remove("CARGO_BUILD_TARGET")
-            .env_remove("RUSTC_WORKSPACE_WRAPPER")
-            .stdout(io::stderr())
-            .status();
-        assert!(
-            status.expect("cargo starts").success(),
-            "the MPI library did not build"
-        );
-    };
-    let folder = root
-        .join(target.as_deref().unwrap_or(""))
-        .join(profile_folder);
-
-    // Cargo takes files under its home to be unchanged, and `cargo install --git` has each commit
-    // there. It would go on with what it has built from another.
-    let (stamp, source) = (
-        folder.join("source"),
-        workspace.as_os_str().as_encoded_bytes(),
-    );
-    if folder.exists() && !fs::read(&stamp).is_ok_and(|last| last == source) {
-        cargo(&["clean", "--workspace"]);
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo
+        .args(["build", "--locked", "--package", "mpiproxy-mpi-abi"])
+        .args(["--profile", profile])
+        .current_dir(&workspace)
+        .env("CARGO_TARGET_DIR", &folder)
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env_remove("CARGO_BUILD_TARGET")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .stdout(io::stderr());
+    let target = variable("TARGET");
+    if target != variable("HOST") {
+        cargo.args(["--target", &target]);
+        folder.push(target);
     }
-    fs::create_dir_all(&folder)
-        .and_then(|()| fs::write(&stamp, source))
-        .expect("the target is writable");
-    cargo(&["build", "--package", "mpiproxy-mpi-abi"]);
+    let status = cargo.status().expect("cargo starts");
+    assert!(status.success(), "the MPI library did not build");
 
+    folder.push(profile_folder);
     for file in ["Cargo.toml", "Cargo.lock", "mpi/Cargo.toml", "mpi/abi"] {
         watch(&workspace.join(file));
     }
