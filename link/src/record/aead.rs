@@ -72,6 +72,16 @@ impl Aead {
     }
 }
 
+/// Whether this CPU gets the first test vector of AEGIS's specification right. QEMU 7.2 does not: it
+/// offers AES on 256 bits, and miscomputes it.
+pub fn is_aegis_sound() -> bool {
+    const KEY: u128 = 0x0001_0203_0405_0607_0809_0a0b_0c0d_0e0f;
+    const NONCE: u128 = 0x1011_1213_1415_1617_1819_1a1b_1c1d_1e1f;
+    const TAG: u128 = 0x6311_7dc5_7756_e402_819a_82e1_3eca_8379;
+    let cipher = Aegis128X2::new(&KEY.to_be_bytes(), &NONCE.to_be_bytes());
+    cipher.encrypt_in_place(&mut [], &[]) == TAG.to_be_bytes()
+}
+
 fn aegis(key: &[u8; 16], number: u64) -> Aegis128X2<TAG_LEN> {
     Aegis128X2::new(key, &nonce(number))
 }
@@ -86,6 +96,11 @@ fn nonce<const LEN: usize>(number: u64) -> [u8; LEN] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_check_of_aegis_passes_on_a_sound_cpu() {
+        assert!(is_aegis_sound());
+    }
 
     #[test]
     fn a_record_of_any_length_opens_unless_something_in_it_has_changed() {

@@ -1,7 +1,7 @@
 //! Seals and opens records. A record's number is its nonce and also selects its key, so keys
 //! change without any exchange.
 
-use super::aead::Aead;
+use super::aead::{Aead, is_aegis_sound};
 use super::{Header, Label, OVERHEAD};
 
 /// A key seals 2^23 records: the strictest limit of RFC 9001, 6.6, and far within both ciphers' own.
@@ -14,14 +14,16 @@ pub enum Cipher {
 }
 
 impl Cipher {
-    /// Whether this CPU has the instructions without which AEGIS is slow, and leaks by its timing.
+    /// Whether this CPU has the instructions without which AEGIS is slow and leaks by its timing, and
+    /// they work.
     pub fn has_fast_aes() -> bool {
         #[cfg(target_arch = "x86_64")]
-        return is_x86_feature_detected!("aes") && is_x86_feature_detected!("avx");
+        let is_offered = is_x86_feature_detected!("aes") && is_x86_feature_detected!("avx");
         #[cfg(target_arch = "aarch64")]
-        return std::arch::is_aarch64_feature_detected!("aes");
+        let is_offered = std::arch::is_aarch64_feature_detected!("aes");
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-        false
+        let is_offered = false;
+        is_offered && is_aegis_sound()
     }
 
     /// The cipher to use with a peer that has told us its own [`Self::has_fast_aes`].
